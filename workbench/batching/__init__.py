@@ -1,0 +1,1 @@
+"""Ids to batches: streams, blocks, padding and order."""

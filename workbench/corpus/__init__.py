@@ -1,0 +1,1 @@
+"""Tokens and ids as flat arrays, vocabularies, and their on-disk cache."""

@@ -1,0 +1,112 @@
+"""Arrays on disk, found by a hash of whatever made them.
+
+An entry is one Arrow file followed by its CRC-32. It is written atomically and read memory-mapped.
+"""
+
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from platformdirs import user_cache_path
+
+from workbench.atomic import replacing
+from workbench.errors import notify
+
+_FORMAT = 1  # raise it whenever the same source and settings would give other arrays
+_CRC_BYTES = 4
+_SUFFIX = ".wbcache"
+
+Arrays = dict[str, pa.Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    kind: str
+    source: str
+    n_bytes: int
+    path: Path
+
+
+def home() -> Path:
+    """The folder for the cache and for downloads. `WORKBENCH_CACHE` moves it."""
+    return Path(os.environ.get("WORKBENCH_CACHE") or user_cache_path("lm-workbench")).expanduser()
+
+
+def key(*ingredients: Any) -> str:
+    return hashlib.sha256(json.dumps([_FORMAT, *ingredients], sort_keys=True).encode()).hexdigest()
+
+
+def cached(kind: str, entry_key: str | None, source: str, build: Callable[[], Arrays]) -> Arrays:
+    """The stored arrays, built first if they are missing or damaged. Without a key, nothing is stored."""
+    if entry_key is None:
+        return build()
+    path = home() / f"{kind}-{entry_key}{_SUFFIX}"
+    if (arrays := _read(path)) is not None:
+        return arrays
+    arrays = build()
+    try:
+        _write(path, arrays, source)
+    except OSError as error:
+        notify(f"could not write the cache in {home()} ({error}); set WORKBENCH_CACHE to another folder")
+        return arrays
+    return _read(path, verify=False) or arrays
+
+
+def entries() -> list[Entry]:
+    """What the cache holds."""
+    found = []
+    for path in sorted(home().glob(f"*{_SUFFIX}")):
+        reader = _open(path, verify=True)
+        source = reader.schema.metadata[b"source"].decode() if reader else "(damaged)"
+        found.append(Entry(kind=path.name.split("-")[0], source=source, n_bytes=path.stat().st_size, path=path))
+    return found
+
+
+def clear() -> None:
+    """Delete every entry, and what killed writers left. Downloads and other files in the folder stay."""
+    for path in [*home().glob(f"*{_SUFFIX}"), *home().glob(f".*{_SUFFIX}.*")]:
+        path.unlink(missing_ok=True)
+
+
+def _write(path: Path, arrays: Arrays, source: str) -> None:
+    # One row of lists, because the arrays differ in length.
+    columns = {name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()}
+    batch = pa.record_batch(columns, metadata={"source": source.encode(errors="replace")})
+    with replacing(path, durable=False) as draft:  # the checksum catches what a power cut leaves
+        with pa.ipc.new_file(str(draft), batch.schema) as writer:
+            writer.write_batch(batch)
+        checksum = _checksum(_mapped(draft))
+        with draft.open("ab") as stream:
+            stream.write(checksum)
+
+
+def _read(path: Path, verify: bool = True) -> Arrays | None:
+    reader = _open(path, verify)
+    if reader is None:
+        return None
+    batch = reader.get_batch(0)
+    return {name: batch[name].values for name in batch.schema.names}
+
+
+def _open(path: Path, verify: bool) -> pa.ipc.RecordBatchFileReader | None:
+    try:
+        contents = _mapped(path)
+        body, checksum = contents[:-_CRC_BYTES], contents[-_CRC_BYTES:].to_pybytes()
+        return None if verify and _checksum(body) != checksum else pa.ipc.open_file(body)
+    except (OSError, pa.ArrowInvalid):
+        return None
+
+
+def _mapped(path: Path) -> pa.Buffer:
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
+def _checksum(body: pa.Buffer) -> bytes:
+    return zlib.crc32(body).to_bytes(_CRC_BYTES)

@@ -1,0 +1,66 @@
+"""Rows of different lengths, stored as one flat array."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def offsets_of(lengths: ArrayLike) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ragged:
+    """Rows of integers. Row `i` is `flat[offsets[i]:offsets[i + 1]]`."""
+
+    flat: np.ndarray
+    offsets: np.ndarray
+
+    @staticmethod
+    def from_rows(rows: Iterable[ArrayLike]) -> "Ragged":
+        arrays = [np.asarray(row, dtype=np.int32) for row in rows]
+        return Ragged(np.concatenate([np.empty(0, np.int32), *arrays]), offsets_of([len(row) for row in arrays]))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        index = range(len(self))[index]
+        return self.flat[self.offsets[index] : self.offsets[index + 1]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self.flat[start:end] for start, end in pairwise(self.offsets))
+
+    def __repr__(self) -> str:
+        return f"Ragged({len(self):,} rows, {len(self.flat):,} ids)"
+
+    def take(self, rows: np.ndarray) -> "Ragged":
+        """The given rows, in the given order."""
+        lengths = self.lengths[rows]
+        offsets = offsets_of(lengths)
+        positions = np.repeat(self.offsets[:-1][rows] - offsets[:-1], lengths)
+        positions += np.arange(offsets[-1])
+        return Ragged(self.flat[positions], offsets)
+
+    def substitute(self, parts: "Ragged") -> "Ragged":
+        """Replace each value `v` by all the values in `parts[v]`."""
+        lengths = parts.lengths
+        if lengths.max(initial=0) > 1:
+            expanded = parts.take(self.flat)
+            return Ragged(expanded.flat, expanded.offsets[self.offsets])
+        # Nothing grows, as when splitting on spaces: a lookup and a filter are three times as fast.
+        lookup = np.full(len(parts), -1, np.int32)
+        lookup[lengths == 1] = parts.flat
+        values = lookup.take(self.flat)
+        removed = np.flatnonzero(values < 0)
+        return Ragged(np.delete(values, removed), self.offsets - np.searchsorted(removed, self.offsets))
+
+    def end_rows_with(self, value: int) -> "Ragged":
+        return Ragged(np.insert(self.flat, self.offsets[1:], value), self.offsets + np.arange(len(self) + 1))

@@ -1,0 +1,60 @@
+"""Tokenized documents without a Python object per token."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from workbench.corpus.ragged import Ragged, offsets_of
+
+UNK, PAD, EOS = "<unk>", "<pad>", "<eos>"
+
+
+def strings(values: Iterable[str]) -> pa.LargeStringArray:
+    return pa.array(values, pa.large_string())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tokens:
+    """Documents whose tokens are `codes` into a `table` of strings."""
+
+    codes: Ragged
+    table: pa.LargeStringArray
+
+    @staticmethod
+    def from_flat(tokens: pa.LargeStringArray, offsets: np.ndarray) -> "Tokens":
+        encoded = tokens.dictionary_encode()
+        return Tokens(Ragged(encoded.indices.to_numpy(), offsets), encoded.dictionary)
+
+    @staticmethod
+    def from_lists(documents: Iterable[Sequence[str]]) -> "Tokens":
+        lists = pa.array(documents, pa.large_list(pa.large_string()))
+        return Tokens.from_flat(lists.values, lists.offsets.to_numpy())
+
+    @staticmethod
+    def concatenate(pieces: Sequence["Tokens"]) -> "Tokens":
+        """All the pieces' documents, over one table in which each string appears once."""
+        tables = pa.concat_arrays([strings([]), *(piece.table for piece in pieces)])
+        merged = Tokens.from_flat(tables, offsets_of([len(piece.table) for piece in pieces]))
+        offsets = offsets_of(np.concatenate([np.empty(0, np.int64), *(piece.codes.lengths for piece in pieces)]))
+        flat = np.empty(offsets[-1], np.int32)
+        start = 0
+        for piece, new_codes in zip(pieces, merged.codes, strict=True):
+            end = start + len(piece.codes.flat)
+            new_codes.take(piece.codes.flat, out=flat[start:end], mode="clip")  # "raise" would buffer a copy
+            start = end
+        return Tokens(Ragged(flat, offsets), merged.table)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, index: int) -> list[str]:
+        return self.table.take(self.codes[index]).to_pylist()
+
+    def substitute(self, parts: "Tokens") -> "Tokens":
+        """Replace each occurrence of `table[i]` by the tokens of `parts[i]`."""
+        return Tokens(self.codes.substitute(parts.codes), parts.table)
+
+    def with_eos(self) -> "Tokens":
+        return Tokens(self.codes.end_rows_with(len(self.table)), pa.concat_arrays([self.table, strings([EOS])]))

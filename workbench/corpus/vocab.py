@@ -1,0 +1,92 @@
+"""Tokens to ids and back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+
+from workbench.corpus import cache
+from workbench.corpus.corpus import Corpus
+from workbench.corpus.ragged import Ragged
+from workbench.corpus.summary import Summary
+from workbench.corpus.tokens import EOS, PAD, UNK, Tokens
+from workbench.errors import WorkbenchError, require_at_least
+
+SPECIALS = (UNK, PAD, EOS)
+UNK_ID, PAD_ID, EOS_ID = range(len(SPECIALS))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EncodedCorpus(Ragged):
+    """Ids that remember their corpus, so that scores can be given per word and per byte."""
+
+    corpus: Corpus
+
+
+class Vocab:
+    """A list of distinct tokens, each with its position as its id: `<unk>` 0, `<pad>` 1, `<eos>` 2, then the rest."""
+
+    def __init__(self, tokens: Iterable[str]) -> None:
+        self.tokens = list(dict.fromkeys([*SPECIALS, *tokens]))
+
+    @staticmethod
+    def build(corpus: Corpus, max_size: int | None = None, min_freq: int = 1) -> "Vocab":
+        """The tokens seen at least `min_freq` times, most frequent first. `max_size` counts the special ones too."""
+        require_at_least(len(SPECIALS), max_size=max_size)
+        counts = pa.table({"token": corpus.tokens.table, "count": corpus.token_counts})
+        kept = counts.filter(corpus.token_counts >= max(1, min_freq))
+        ranked = kept.sort_by([("count", "descending"), ("token", "ascending")])["token"].to_pylist()
+        return Vocab(Vocab([*ranked, *corpus.tokenizer.closed_vocabulary()]).tokens[:max_size])
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __getitem__(self, index: int) -> str:
+        return self.tokens[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tokens)
+
+    def __contains__(self, token: str) -> bool:
+        return token in self._ids
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocab) and self.tokens == other.tokens
+
+    def __repr__(self) -> str:
+        return f"Vocab({len(self):,} tokens: {' '.join(self.tokens[:12])} ...)"
+
+    def _repr_html_(self) -> str:
+        facts = Summary(tokens=len(self), first=" ".join(self.tokens[:20]), last=" ".join(self.tokens[-10:]))
+        return facts._repr_html_()
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)}
+
+    def index(self, token: str) -> int:
+        """The token's id, which is that of `<unk>` if it is unknown."""
+        return self._ids.get(token, UNK_ID)
+
+    def encode(self, documents: Corpus | Sequence[Sequence[str]]) -> Ragged:
+        """The ids of a corpus, or of lists of tokens."""
+        if not isinstance(documents, Corpus):
+            if any(isinstance(document, str) for document in documents):
+                raise WorkbenchError("encode takes a corpus or lists of tokens, not strings; tokenize them first")
+            tokens = Tokens.from_lists(documents)
+            return Ragged(self._lookup(tokens), tokens.codes.offsets)
+        key = documents.cache_key and cache.key(documents.cache_key, self.tokens)
+        entry = cache.cached("ids", key, documents.name, lambda: {"ids": pa.array(self._lookup(documents.tokens))})
+        return EncodedCorpus(entry["ids"].to_numpy(), documents.tokens.codes.offsets, documents)
+
+    def decode(self, ids: ArrayLike) -> list[str]:
+        """The tokens of one row of ids."""
+        return [self.tokens[index] for index in np.asarray(ids).tolist()]
+
+    def _lookup(self, tokens: Tokens) -> np.ndarray:
+        ids = np.array([self.index(token) for token in tokens.table.to_pylist()], dtype=np.int32)
+        return pc.take(ids, tokens.codes.flat, boundscheck=False).to_numpy()

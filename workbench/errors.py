@@ -1,0 +1,32 @@
+"""How the workbench tells users about their mistakes."""
+
+import importlib
+import warnings
+from types import ModuleType
+
+
+class WorkbenchError(ValueError):
+    """A mistake in the user's data or settings. The message is one line, with the cause and the remedy."""
+
+
+class Notice(UserWarning):
+    """The work goes on, but the user should know something about its result."""
+
+
+def notify(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=3)
+
+
+def require_at_least(minimum: int, **settings: float | None) -> None:
+    """Check named settings; `None` means unset and passes."""
+    for name, value in settings.items():
+        if value is not None and not value >= minimum:
+            raise WorkbenchError(f"{name} must be at least {minimum}, got {value}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise WorkbenchError(f'this needs {module}: in the project folder, run pip install ".[{extra}]"') from error

@@ -1,0 +1,1 @@
+"""Perplexity, prediction and generation."""

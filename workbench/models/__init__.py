@@ -1,0 +1,1 @@
+"""Encoders, heads and the loss. They know nothing of training."""

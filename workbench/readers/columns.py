@@ -1,0 +1,228 @@
+"""Finding the header, the text and the label in rows of cells, whichever format they came from."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.errors import WorkbenchError
+from workbench.readers.records import Column, Layout, Records, Row
+
+# The first name in each list wins over the others.
+_TEXT_NAMES = ["text", "texts", "review", "reviews", "reviewtext", "sentence", "content", "body", "document", "tweet"]
+_TEXT_NAMES += ["comment", "commenttext", "message", "question", "feedback"]
+_LABEL_NAMES = ["label", "labels", "sentiment", "class", "category", "target", "polarity", "topic", "rating", "stars"]
+_VALID_NAMES = ["isvalid", "isval", "isvalidation", "validation", "split"]
+_MARKS = dict.fromkeys(["true", "1", "1.0", "yes", "y", "valid", "val", "validation", "dev"], True)
+_MARKS |= dict.fromkeys(["false", "0", "0.0", "no", "n", "train", "training", ""], False)
+_MAX_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class _Table:
+    source: str
+    names: list[str] | None
+    rows: list[Row]  # all of one width
+
+    def column(self, position: int) -> list[str]:
+        return [row.cells[position] for row in self.rows]
+
+    def error(self, problem: str, row: Row | None = None) -> WorkbenchError:
+        return WorkbenchError(f"{self.source}, row {row.number}: {problem}" if row else f"{self.source}: {problem}")
+
+
+def to_records(source: str, rows: list[Row], layout: Layout, needs_labels: bool) -> Records:
+    table = _regular_table(source, rows, layout)
+    text_columns, label_column, valid_column = _choose_columns(table, layout, needs_labels)
+    labels = None if label_column is None else [label.strip() for label in table.column(label_column)]
+    if labels is not None and needs_labels and "" in labels:
+        raise table.error("the label is missing; add it, or delete the row", table.rows[labels.index("")])
+    return Records(
+        texts=[" ".join(parts) for parts in zip(*map(table.column, text_columns), strict=True)],
+        rows=[row.number for row in table.rows],
+        labels=labels,
+        is_valid=None if valid_column is None else _validation_marks(table, valid_column, needs_labels),
+    )
+
+
+def count_known_names(cells: Sequence[str], layout: Layout) -> int:
+    requested = [column for column in (*_requested_texts(layout), layout.label) if isinstance(column, str)]
+    known = {*_TEXT_NAMES, *_LABEL_NAMES, *_VALID_NAMES[:3], *map(_plain, requested)}
+    return len(known.intersection(_plain(cell) for cell in cells if len(cell) < 200))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _requested_texts(layout: Layout) -> list[Column]:
+    return [] if layout.text is None else [layout.text] if isinstance(layout.text, str | int) else list(layout.text)
+
+
+def _n_filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(r"\s*[-+]?[0-9]+([.,][0-9]+)?\s*", cell) is not None
+
+
+def _regular_table(source: str, all_rows: list[Row], layout: Layout) -> _Table:
+    """Set the title and the header aside, drop empty rows, and check that the rest have one width."""
+    has_one_column = all(len(row.cells) <= 1 for row in all_rows)  # there, `""` is an empty text and not an empty row
+    rows = [row for row in all_rows if any(map(str.strip, row.cells)) or (has_one_column and row.cells == [""])]
+    header_at = _find_header(source, rows, layout)
+    header, body = (None, rows) if header_at is None else (rows[header_at], rows[header_at + 1 :])
+    if not body:
+        raise WorkbenchError(f"{source} has no rows of data")
+    width = len(header.cells) if header else Counter(len(row.cells) for row in body).most_common(1)[0][0]
+    table = _Table(source, header and [name.strip() for name in header.cells], body)
+    needed = width if header is None else max(1, *(i + 1 for i, name in enumerate(header.cells) if name.strip()), 0)
+    for row in body:
+        if len(row.cells) != width:
+            if len(row.cells) < needed or any(map(str.strip, row.cells[width:])):
+                problem = f"has {len(row.cells)} fields where {width} are expected"
+                raise table.error(f"{problem}; quote any text that holds the delimiter, or set delimiter", row)
+            row.cells[:] = [*row.cells, *[""] * width][:width]
+        if header and width > 1 and row.cells == header.cells and not _is_number(row.cells[-1]):
+            raise table.error("repeats the header; delete it", row)
+    return table
+
+
+def _find_header(source: str, rows: list[Row], layout: Layout) -> int | None:
+    """The position of the row that names the columns. Only titles may be above it."""
+    if layout.header is False or not rows:
+        return None
+    top = rows[:_MAX_TITLE_ROWS]
+    n_names = [count_known_names(row.cells, layout) for row in top]
+    position = n_names.index(max(n_names))
+    if n_names[position] >= 2:
+        if data := next((row for i, row in enumerate(top[:position]) if _n_filled(row) > 1 and _recurs(rows, i)), None):
+            problem = f"looks like data, but the header is in row {top[position].number}; move the header to the top"
+            raise WorkbenchError(f"{source}, row {data.number}: {problem}")
+        return position
+    # With one known name or none, the first full row is a header only if it is unlike those below it.
+    widest = max(map(_n_filled, top))
+    first_full = next(i for i, row in enumerate(top) if _n_filled(row) >= min(2, widest))
+    if layout.header:
+        return first_full
+    if n_names[position] and position <= first_full and not _recurs(rows, position):
+        return position
+    numbering = [cell.strip() for cell in rows[0].cells if cell.strip()]
+    if numbering in (["0", "1"], ["0", "1", "2"]) and len(rows) > 1 and not all(map(_is_number, rows[1].cells)):
+        return 0  # pandas' names for unnamed columns
+    return None
+
+
+def _recurs(rows: list[Row], position: int) -> bool:
+    """Whether any cell of a row comes up again in its column."""
+    cells = [cell.strip() for cell in rows[position].cells]
+    later = (row for row in rows[position + 1 :] if row.cells != rows[position].cells or len(cells) == 1)
+    return any(cell and cell == other.strip() for row in later for cell, other in zip(cells, row.cells, strict=False))
+
+
+def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[list[int], int | None, int | None]:
+    """The positions of the text columns, the label column and the validation column."""
+    texts = [_position(table, column) for column in _requested_texts(layout)]
+    label = None if layout.label is None else _position(table, layout.label)
+    valid = _named(table, _VALID_NAMES, "validation", {*texts, label})
+    if not texts and (named := _named(table, _TEXT_NAMES, "text", {label})) is not None:
+        texts = [named]
+    if label is None:
+        label = _named(table, _LABEL_NAMES, "label", {*texts}, must_decide=needs_labels)
+
+    width = len(table.rows[0].cells)
+    free = [i for i in range(width) if i not in {*texts, label, valid} and any(map(str.strip, table.column(i)))]
+    if len(free) > (not texts) + (label is None) and _counts_rows(table.column(free[0])):
+        free.pop(0)
+    if not texts and label is None and len(free) == 1 and width > 1 and _is_label_only(table, free[0]):
+        label, free = free[0], [free[0] + 1]  # every text is empty
+    if not texts and label is None and len(free) == 2:
+        label = _likelier_label(table, *free)
+        free.remove(label)
+    if not texts and (len(free) == 1 or width == 1):
+        texts = [free.pop() if free else 0]
+    if texts and label is None and needs_labels and len(free) == 1 and not _counts_rows(table.column(free[0])):
+        label = free[0]
+
+    if not texts or (label is None and needs_labels):
+        missing = "label" if texts else "text"
+        choices = (
+            f"its name ({', '.join(filter(None, table.names))})" if table.names else f"position (0 to {width - 1})"
+        )
+        raise table.error(f"cannot tell which column is the {missing}; set {missing} (--{missing}) to {choices}")
+    if table.names is None and layout.header is None:
+        _check_first_row_is_data(table, texts[0], label)
+    return texts, label, valid
+
+
+def _position(table: _Table, column: Column) -> int:
+    width = len(table.rows[0].cells)
+    if isinstance(column, int):
+        if not 0 <= column < width:
+            raise table.error(f"there is no column {column}; positions run from 0 to {width - 1}")
+        return column
+    names = table.names or []
+    found = [i for i, name in enumerate(names) if name == column]
+    found = found or [i for i, name in enumerate(names) if _plain(name) == _plain(column)]
+    if len(found) != 1:
+        present = ", ".join(f"{cell:.30}" for cell in names or table.rows[0].cells)
+        raise table.error(f"{len(found) or 'no'} columns are named {column!r}; give a position, or one of: {present}")
+    return found[0]
+
+
+def _named(table: _Table, usual: list[str], role: str, taken: set[int | None], must_decide: bool = True) -> int | None:
+    names = {i: _plain(name) for i, name in enumerate(table.names or []) if i not in taken}
+    found = [i for i, name in names.items() if name == usual[0]] or [i for i, name in names.items() if name in usual]
+    if len(found) > 1 and must_decide and table.names:
+        candidates = " and ".join(repr(table.names[i]) for i in found)
+        remedy = "rename one" if role == "validation" else f"choose one with {role} (--{role})"
+        raise table.error(f"the columns {candidates} could each be the {role}; {remedy}")
+    return found[0] if len(found) == 1 else None
+
+
+def _counts_rows(column: list[str]) -> bool:
+    """Whether this is an index column: integers that never repeat."""
+    return all(cell.strip().isdecimal() for cell in column) and len(set(column)) == len(column)
+
+
+def _is_label_only(table: _Table, position: int) -> bool:
+    is_last = position == len(table.rows[0].cells) - 1
+    return table.names is None and not is_last and all(map(_is_number, table.column(position)))
+
+
+def _starts_with_a_label(column: list[str]) -> bool:
+    first = column[0].strip()
+    return _is_number(first) or any(first == cell.strip() for cell in column[1:])
+
+
+def _likelier_label(table: _Table, left: int, right: int) -> int:
+    """The left column, unless the right one is plainly the label."""
+    first, second = table.column(left), table.column(right)
+    is_briefer = sum(map(len, second)) < sum(map(len, first))
+    repeats_more = len(set(second)) < len(set(first)) or not _starts_with_a_label(first)
+    return right if is_briefer and repeats_more and _starts_with_a_label(second) else left
+
+
+def _check_first_row_is_data(table: _Table, text: int, label: int | None) -> None:
+    first = table.rows[0]
+    if label is None:
+        others = table.column(text)[1:]
+        is_data = not (first.cells[text].isidentifier() and len(others) > 2 and all(" " in cell for cell in others))
+        reason = "it is one word, and every other text has several"
+    else:
+        is_data = _starts_with_a_label(table.column(label))
+        reason = f"its label {first.cells[label][:30]!r} never comes up again"
+    if not is_data:
+        raise table.error(f"this may be a header, because {reason}; set header (--header or --no-header)", first)
+
+
+def _validation_marks(table: _Table, position: int, strict: bool) -> list[bool] | None:
+    marks = [cell.strip().casefold() for cell in table.column(position)]
+    odd = next((row for row, mark in zip(table.rows, marks, strict=True) if mark not in _MARKS), None)
+    if odd is None:
+        return [_MARKS[mark] for mark in marks]
+    if strict and (len(set(marks)) > 1 or marks[0] != "test"):  # a test file may say so in every row
+        problem = f"{odd.cells[position]!r} marks the row as neither training nor validation"
+        raise table.error(f"{problem}; use true or false, and keep test rows in a file of their own", odd)
+    return None

@@ -1,0 +1,74 @@
+"""The readers that users call. Each takes the settings of `Layout` as keywords, and caches its result."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.corpus import cache
+from workbench.corpus.corpus import Corpus
+from workbench.corpus.tokenizer import Tokenizer
+from workbench.errors import WorkbenchError
+from workbench.readers.files import digest_of
+from workbench.readers.records import Layout, Records
+from workbench.readers.sources import Source, file_records, other_records
+from workbench.readers.tokenizing import corpus_from, tokenize_records
+from workbench.text.choice import TokenizerLike, as_tokenizer
+from workbench.text.simple import Whitespace
+
+_IMDB_LABELS = {"0": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1, "-1": -1, "unsup": -1, "": -1}
+
+
+def read_whitespace_file(path: str | Path, *, encoding: str = "utf-8") -> Corpus:
+    """Text that is already tokenized, such as WikiText or PTB. Every line is a document, blank ones too."""
+    return _read(Path(path), Whitespace(), Layout(format="lines", encoding=encoding), needs_labels=False)
+
+
+def read_texts(source: Source, tokenizer: TokenizerLike = None, *, lang: str = "en", **layout: Any) -> Corpus:
+    """Documents that need no labels: a line each from a text file, a list of strings, or any labelled source."""
+    return _read(source, as_tokenizer(tokenizer, lang), Layout(**layout), needs_labels=False)
+
+
+def read_labelled(source: Source, tokenizer: TokenizerLike = None, *, lang: str = "en", **layout: Any) -> Corpus:
+    """Labelled documents from a table, a folder of class folders, a `DataFrame` or a Hugging Face `Dataset`."""
+    return _read(source, as_tokenizer(tokenizer, lang), Layout(**layout), needs_labels=True)
+
+
+def read_imdb(source: Source, tokenizer: TokenizerLike = None, **layout: Any) -> Corpus:
+    """Reviews from a table or an aclImdb split folder. Labels are 0 (negative), 1 (positive) and -1 (unlabelled)."""
+    corpus = read_labelled(source, tokenizer, **layout)
+    assert corpus.labels is not None
+    labels = corpus.labels
+    if labels.dtype == object and {label.lower() for label in labels} <= _IMDB_LABELS.keys():
+        labels = np.array([_IMDB_LABELS[label.lower()] for label in labels])
+    return replace(corpus, labels=labels, is_labelled=(labels != -1) & (labels != "-1"))
+
+
+def tokenize_texts(texts: Iterable[str], tokenizer: Tokenizer) -> Corpus:
+    """A corpus of texts in memory, which leaves nothing in the cache."""
+    records = other_records(texts, "texts", Layout(), needs_labels=False)
+    return corpus_from(tokenize_records([records], tokenizer, "texts"), tokenizer, "texts")
+
+
+def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bool) -> Corpus:
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path:
+        source = Path(source).expanduser()
+    name = str(source) if is_path else type(source).__name__
+    batches: Iterable[Records]
+    if is_path and (not source.is_dir() or layout.format):
+        # The suffixes choose the format, so they count as a setting.
+        contents = [digest_of(source), source.suffixes[-2:], asdict(layout), needs_labels]
+        batches = file_records(source, layout, needs_labels)
+    else:
+        records = other_records(source, name, layout, needs_labels)
+        contents, batches = [records.texts, list(records.rows), records.labels, records.is_valid], [records]
+    key = cache.key(contents, tokenizer.settings()) if tokenizer.cacheable else None
+    arrays = cache.cached("tokens", key, f"{name}, {tokenizer}", lambda: tokenize_records(batches, tokenizer, name))
+    corpus = corpus_from(arrays, tokenizer, name, key)
+    if needs_labels and not len(corpus):
+        raise WorkbenchError(f"{name} has no rows of data")
+    return corpus

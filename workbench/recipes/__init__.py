@@ -1,0 +1,1 @@
+"""Whole training stages, from files to saved models."""

@@ -1,0 +1,1 @@
+"""The fastai side: loaders, learners, callbacks and checkpoints."""
