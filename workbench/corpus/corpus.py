@@ -133,6 +133,7 @@ class Corpus:
         lengths = self.tokens.codes.lengths
         facts = Summary(
             name=self.name,
+            tokenizer=str(self.tokenizer),
             documents=len(self),
             tokens=self.n_tokens,
             distinct_tokens=int(np.count_nonzero(self.token_counts)),

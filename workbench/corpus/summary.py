@@ -17,12 +17,12 @@ class Summary(dict[str, Any]):
         return f'<table class="tex2jax_ignore mathjax_ignore">{cells}</table>'  # a $ in a token is not mathematics
 
     def _rows(self) -> list[tuple[str, str]]:
-        return [(name.replace("_", " "), _shown(value)) for name, value in self.items()]
+        return [(name.replace("_", " "), shown(value)) for name, value in self.items()]
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, dict):
-        return "; ".join(f"{name}: {_shown(item)}" for name, item in value.items())
+        return "; ".join(f"{name}: {shown(item)}" for name, item in value.items())
     if isinstance(value, float):
         return f"{value:.6g}"
     return f"{value:,}" if type(value) is int else str(value)

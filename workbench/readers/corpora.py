@@ -12,6 +12,7 @@ from workbench.corpus import cache
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.errors import WorkbenchError
+from workbench.readers.datasets import locate
 from workbench.readers.files import digest_of
 from workbench.readers.records import Layout, Records
 from workbench.readers.sources import Source, file_records, other_records
@@ -24,7 +25,7 @@ _IMDB_LABELS = {"0": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1
 
 def read_whitespace_file(path: str | Path, *, encoding: str = "utf-8") -> Corpus:
     """Text that is already tokenized, such as WikiText or PTB. Every line is a document, blank ones too."""
-    return _read(Path(path), Whitespace(), Layout(format="lines", encoding=encoding), needs_labels=False)
+    return _read(path, Whitespace(), Layout(format="lines", encoding=encoding), needs_labels=False)
 
 
 def read_texts(source: Source, tokenizer: TokenizerLike = None, *, lang: str = "en", **layout: Any) -> Corpus:
@@ -56,10 +57,10 @@ def tokenize_texts(texts: Iterable[str], tokenizer: Tokenizer) -> Corpus:
 def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bool) -> Corpus:
     is_path = isinstance(source, str | os.PathLike)
     if is_path:
-        source = Path(source).expanduser()
+        source, layout = locate(source, layout)
     name = str(source) if is_path else type(source).__name__
     batches: Iterable[Records]
-    if is_path and (not source.is_dir() or layout.format):
+    if is_path and (layout.format or not source.is_dir()):
         # The suffixes choose the format, so they count as a setting.
         contents = [digest_of(source), source.suffixes[-2:], asdict(layout), needs_labels]
         batches = file_records(source, layout, needs_labels)

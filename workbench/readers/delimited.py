@@ -74,7 +74,7 @@ def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
         if "field limit" in str(error):
             problem = f"a field has more than {MAX_CHARACTERS:,} characters; break it up"
         else:
-            problem = "a quote is not closed where its field ends; fix it, or set quoted to false (--bare)"
+            problem = "a quote is not closed where its field ends; fix it, or set quoted to false (--no-quoted)"
         raise WorkbenchError(f"{path}, row {start}: {problem}") from error
 
 
@@ -105,7 +105,7 @@ def _quoted_or_bare(path: Path, lines: list[str]) -> list[Row]:
     merged = next(row.number for row in quoted if any("\n" in cell for cell in row.cells))
     raise WorkbenchError(
         f"{path}, row {merged}: a quote either encloses several lines or is ordinary text; "
-        "say which with the quoted setting (--quoted or --bare)"
+        "say which with the quoted setting (--quoted or --no-quoted)"
     )
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from workbench.settings import setting
+
 Column = str | int  # a name, or a position counted from 0
 FORMATS = ("lines", "csv", "tsv", "jsonl", "parquet", "xlsx", "trec")
 
@@ -11,14 +13,14 @@ FORMATS = ("lines", "csv", "tsv", "jsonl", "parquet", "xlsx", "trec")
 class Layout:
     """How to read a source. Whatever is left as `None` is worked out from the source, or asked for in an error."""
 
-    text: Column | Sequence[Column] | None = None  # several columns are joined by spaces
-    label: Column | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    quoted: bool | None = None  # whether quotation marks enclose fields, or are ordinary text
-    sheet: str | None = None
-    format: str | None = None  # one of FORMATS, where the file's name does not tell
-    encoding: str = "utf-8"
+    text: Column | Sequence[Column] | None = setting(None, "the text column's name, or its position from 0")
+    label: Column | None = setting(None, "the label column's name, or its position from 0")
+    header: bool | None = setting(None, "whether a row names the columns")
+    delimiter: str | None = setting(None, "the character between fields")
+    quoted: bool | None = setting(None, "whether quotation marks enclose fields, or are ordinary text")
+    sheet: str | None = setting(None, "the sheet of an Excel file")
+    format: str | None = setting(None, f"where the file's name does not tell: {', '.join(FORMATS)}")
+    encoding: str = setting("utf-8", "the file's text encoding")
 
 
 @dataclass(frozen=True)

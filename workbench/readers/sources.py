@@ -23,9 +23,25 @@ _NAMED_ROW_READERS = {"jsonl": read_jsonl, "parquet": read_parquet}
 _HEAD_CHARACTERS = 2**16
 
 
+def format_of(path: Path, layout: Layout, needs_labels: bool = False) -> str:
+    return layout.format or _FORMAT_BY_SUFFIX.get(suffix_of(path)) or _format_by_content(path, layout, needs_labels)
+
+
+def has_table_suffix(path: Path) -> bool:
+    return suffix_of(path) in _FORMAT_BY_SUFFIX
+
+
+def whole_text(path: Path, layout: Layout) -> str:
+    """A text file as it is, or a table's texts with a line end after each."""
+    if format_of(path, layout) != "lines":
+        return "".join(f"{text}\n" for part in file_records(path, layout, needs_labels=False) for text in part.texts)
+    with open_text(path, layout.encoding) as stream:
+        return stream.read().removeprefix("\ufeff")
+
+
 def file_records(path: Path, layout: Layout, needs_labels: bool) -> Iterator[Records]:
     """The file's documents. Plain text comes in pieces, and a table in one."""
-    kind = layout.format or _FORMAT_BY_SUFFIX.get(suffix_of(path)) or _format_by_content(path, layout, needs_labels)
+    kind = format_of(path, layout, needs_labels)
     if kind == "lines" and not needs_labels:
         start = 1
         for lines in line_pieces(path, layout.encoding):

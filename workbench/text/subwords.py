@@ -50,6 +50,8 @@ class SentencePiece(Tokenizer):
         """
         if kind not in ("unigram", "bpe"):
             raise WorkbenchError(f"the kind of subwords must be unigram or bpe, got {kind!r}")
+        if after is not None and not after.cacheable:
+            raise WorkbenchError("subwords cannot follow a function, which cannot be saved with them")
         if lossless and after is not None:
             raise WorkbenchError(f"lossless subwords cannot follow {after}, which changes the text; drop one of them")
         sentences = _training_sentences(corpus, after, max_bytes, seed)

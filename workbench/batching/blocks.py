@@ -1,0 +1,139 @@
+"""Texts to fixed-length blocks of ids, for transformers."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.batching.iterables import Stream
+from workbench.batching.stream import IGNORED
+from workbench.batching.windows import check_stride
+from workbench.corpus.ragged import Ragged, offsets_of
+from workbench.corpus.tokenizer import Tokenizer
+from workbench.corpus.vocab import Vocab
+from workbench.errors import WorkbenchError, require_at_least
+from workbench.readers.corpora import tokenize_texts
+from workbench.readers.records import Layout
+from workbench.readers.sources import file_records
+
+Batch = dict[str, Ragged]  # a column per name, and a row per text
+Block = dict[str, np.ndarray]
+
+_AT_END_TOKEN = {"attention_mask": 1, "special_tokens_mask": 1}
+
+
+def tokenize_batches(
+    texts: Iterable[str] | str | Path,
+    tokenizer: Any,
+    batch_size: int = 1000,
+    *,
+    add_eos: bool = True,
+    vocab: Vocab | None = None,
+    **layout: Any,
+) -> Stream[Batch]:
+    """Tokenize texts, or a file of them, `batch_size` at a time. The last batch may be short.
+
+    `tokenizer` is a Hugging Face tokenizer, one of ours with its `vocab`, or a function from a text to ids. Each
+    text ends with the tokenizer's end token, if it has one, unless `add_eos` is off.
+    """
+    require_at_least(1, batch_size=batch_size)
+    if isinstance(tokenizer, Tokenizer) and vocab is None:
+        raise WorkbenchError(f"{tokenizer} gives strings and not ids; pass its vocabulary as vocab")
+    if isinstance(texts, str | os.PathLike):
+        texts = Stream([Path(texts)], partial(_texts_in_files, layout=Layout(**layout)))
+    return Stream(texts, partial(_batches, tokenizer=tokenizer, size=batch_size, add_eos=add_eos, vocab=vocab))
+
+
+def blocks(
+    encoded: Iterable[Mapping[str, Any]],
+    seq_len: int = 1024,
+    stride: int | None = None,
+    drop_remainder: bool = False,
+    *,
+    mask_overlap: bool = True,
+) -> Stream[Block]:
+    """Join tokenized batches into one stream, and cut every column into blocks that start every `stride` tokens.
+
+    `labels` is a copy of `input_ids` unless the batches have their own. Labels that an earlier block covered are -100,
+    unless `mask_overlap` is off.
+    """
+    stride = seq_len if stride is None else stride
+    check_stride(seq_len, stride)
+    cut = partial(_cut, size=seq_len, stride=stride, drop_remainder=drop_remainder, mask_overlap=mask_overlap)
+    return Stream([encoded] if isinstance(encoded, Mapping) else encoded, cut)
+
+
+def _texts_in_files(paths: Iterable[Path], layout: Layout) -> Iterator[str]:
+    return (text for path in paths for part in file_records(path, layout, needs_labels=False) for text in part.texts)
+
+
+def _batches(texts: Iterable[str], tokenizer: Any, size: int, add_eos: bool, vocab: Vocab | None) -> Iterator[Batch]:
+    remaining = iter(texts)
+    while batch := list(islice(remaining, size)):
+        if vocab is not None:
+            ids = vocab.encode(tokenize_texts(batch, tokenizer))
+            yield {"input_ids": ids if add_eos else Ragged.from_rows(row[:-1] for row in ids)}
+        elif hasattr(tokenizer, "eos_token_id"):
+            columns = {name: _ragged(rows) for name, rows in tokenizer(batch, verbose=False).items()}
+            end_id = tokenizer.eos_token_id if add_eos else None
+            already_ends = tokenizer("")["input_ids"][-1:] == [end_id]
+            yield columns if end_id is None or already_ends else _with_end_token(columns, end_id)
+        else:
+            yield {"input_ids": _ragged([tokenizer(text) for text in batch])}
+
+
+def _with_end_token(columns: Batch, end_id: int) -> Batch:
+    values = _AT_END_TOKEN | {"input_ids": end_id, "labels": end_id}
+    return {name: column.end_rows_with(values.get(name, 0)) for name, column in columns.items()}
+
+
+def _ragged(rows: Sequence[Sequence[int]]) -> Ragged:
+    offsets = offsets_of([len(row) for row in rows])
+    return Ragged(np.fromiter(chain.from_iterable(rows), np.int64, offsets[-1]), offsets)
+
+
+def _flat(column: Any) -> np.ndarray:
+    if isinstance(column, Ragged):
+        return column.flat
+    if len(column) and isinstance(column[0], list):
+        return _ragged(column).flat
+    return np.concatenate(list(column)) if len(column) and np.ndim(column[0]) else np.asarray(column)
+
+
+def _cut(
+    batches: Iterable[Mapping[str, Any]], size: int, stride: int, drop_remainder: bool, mask_overlap: bool
+) -> Iterator[Block]:
+    pending: Block = {}
+    n_covered = 0  # at the start of `pending`, by the block before
+
+    def block(start: int) -> Block:
+        # Copies, so that a block neither shares memory with its neighbours nor keeps a whole batch alive.
+        columns = {name: column[start : start + size].copy() for name, column in pending.items()}
+        if "labels" not in columns:
+            columns["labels"] = columns["input_ids"].copy()
+        if mask_overlap and n_covered:
+            columns["labels"][:n_covered] = IGNORED
+        return columns
+
+    n_pending = 0
+    for batch in batches:
+        new = {name: _flat(column) for name, column in batch.items()}
+        lengths = {name: len(column) for name, column in new.items()}
+        if "input_ids" not in new or len(set(lengths.values())) > 1 or (pending and new.keys() != pending.keys()):
+            raise WorkbenchError(f"every batch needs input_ids and the same columns, a value per token; got {lengths}")
+        if not lengths["input_ids"]:
+            continue
+        pending = {name: np.concatenate([pending.get(name, np.empty(0, np.int64)), new[name]]) for name in new}
+        n_pending += lengths["input_ids"]
+        starts = range(0, n_pending - size + 1, stride)
+        for start in starts:
+            yield block(start)
+            n_covered = size - stride
+        pending = {name: column[len(starts) * stride :] for name, column in pending.items()}
+        n_pending -= len(starts) * stride
+    if n_pending > n_covered and not drop_remainder:
+        yield block(0)

@@ -1,0 +1,61 @@
+"""Command-line options, made from the settings dataclasses so that each setting is declared once."""
+
+import argparse
+from collections.abc import Callable, Collection
+from dataclasses import fields
+from typing import Any, NoReturn, TypeVar, get_args
+
+Settings = TypeVar("Settings")
+Arguments = argparse.Namespace
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def add_command(commands: Any, run: Callable[[Arguments], None], has_json: bool = True) -> Parser:
+    """A command that is named and described by its function."""
+    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    parser.set_defaults(run=run)
+    if has_json:
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def add_settings(
+    parser: Parser, kind: Any, title: str, prefix: str = "", only: Collection[str] = (), without: Collection[str] = ()
+) -> None:
+    """An option per field that has help. Those that the user does not give stay out of the arguments."""
+    group = parser.add_argument_group(title)
+    for field in fields(kind):
+        inherited = (getattr(base, "__dataclass_fields__", {}).get(field.name) for base in kind.__mro__)
+        text = next((each.metadata["help"] for each in inherited if each and each.metadata), None)
+        if text is None or field.name in without or (only and field.name not in only):
+            continue
+        types = get_args(field.type) or (field.type,)
+        options: dict[str, Any] = {"type": _column if {str, int} <= set(types) else types[0], "metavar": "VALUE"}
+        if bool in types:
+            options = {"action": argparse.BooleanOptionalAction}
+        elif field.name == "text":
+            options["action"], text = "append", f"{text}; repeat it to join columns"
+        text += "" if field.default is None or only else f" (default: {field.default})"
+        group.add_argument(f"--{prefix}{field.name}".replace("_", "-"), default=argparse.SUPPRESS, help=text, **options)
+
+
+def given(arguments: Arguments, kind: Any, prefix: str = "") -> dict[str, Any]:
+    """The user's values for a dataclass's fields. An option with the prefix wins over the same one without."""
+    values = vars(arguments)
+    names = [(field.name, option) for field in fields(kind) for option in (field.name, prefix + field.name)]
+    return {name: values[option] for name, option in names if option in values}
+
+
+def settings_from(arguments: Arguments, kind: type[Settings], prefix: str = "") -> Settings:
+    return kind(**given(arguments, kind, prefix))
+
+
+def _column(value: str) -> str | int:
+    return int(value) if value.isdecimal() else value

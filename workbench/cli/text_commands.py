@@ -1,0 +1,79 @@
+"""tokenize, inspect, prepare and cache."""
+
+from typing import Any
+
+import workbench as wb
+from workbench.cli.options import Arguments, add_command, add_settings, given
+from workbench.cli.printing import print_result, print_table
+from workbench.readers.records import Layout
+
+_TOKENIZERS = "moses, multifit, whitespace, words or characters (default: moses, or words if it lacks the language)"
+
+
+def register(commands: Any) -> None:
+    tokenizing = add_command(commands, tokenize, has_json=False)
+    tokenizing.add_argument("file", metavar="FILE")
+    add_settings(tokenizing, Layout, "reading")
+
+    inspecting = add_command(commands, inspect)
+    inspecting.add_argument("file", metavar="FILE")
+    inspecting.add_argument("other", metavar="OTHER", nargs="?", help="another split: counts the texts that they share")
+    inspecting.add_argument("--vocab", metavar="LM", help="a model's folder: counts the tokens that it does not know")
+    add_settings(inspecting, Layout, "reading")
+
+    preparing = add_command(commands, prepare)
+    preparing.add_argument("source", metavar="SOURCE", help="WikiExtractor output, Wikipedia Parquet or plain text")
+    preparing.add_argument("--out", required=True, help="the corpus folder to write")
+    preparing.add_argument("--max-tokens", type=int, help="the most tokens in the training split")
+    preparing.add_argument("--seed", type=int, default=0)
+    add_settings(preparing, Layout, "reading", only=["encoding"])
+
+    for parser in (tokenizing, inspecting, preparing):
+        parser.add_argument("--tokenizer", help=_TOKENIZERS)
+        parser.add_argument("--lang", default="en", help="the language's code (default: en)")
+
+    add_command(commands, cache).add_argument("--clear", action="store_true", help="delete every entry")
+
+
+def tokenize(arguments: Arguments) -> None:
+    """Print a document a line: its label and a tab if it has one, then its tokens."""
+    corpus = _read(arguments.file, arguments.tokenizer, arguments)
+    for index, tokens in enumerate(corpus):
+        label = "" if corpus.labels is None else " ".join(str(corpus.labels[index]).split()) + "\t"
+        print(label + " ".join(tokens))
+
+
+def inspect(arguments: Arguments) -> None:
+    """Describe a file: counts, lengths, class balance, unknown words, and texts shared with another."""
+    tokenizer, vocab = arguments.tokenizer, None
+    if arguments.vocab:
+        lm = wb.load(arguments.vocab)
+        inherited = None if lm.tokenizer == wb.Whitespace() else lm.tokenizer  # as `finetune` would read the file
+        tokenizer, vocab = tokenizer or inherited, lm.vocab
+    corpus = _read(arguments.file, tokenizer, arguments)
+    other = _read(arguments.other, tokenizer, arguments) if arguments.other else None
+    print_result(corpus.summary(vocab, other), arguments.json)
+
+
+def prepare(arguments: Arguments) -> None:
+    """Turn raw articles into a corpus folder, without duplicates and split by article."""
+    options = {name: getattr(arguments, name) for name in ("lang", "tokenizer", "max_tokens", "seed")}
+    print_result(wb.prepare(arguments.source, arguments.out, **options, **given(arguments, Layout)), arguments.json)
+
+
+def cache(arguments: Arguments) -> None:
+    """List or clear the cached tokens and ids."""
+    from workbench.corpus.cache import clear, entries, home
+
+    rows = [{"kind": entry.kind, "bytes": entry.n_bytes, "source": entry.source} for entry in entries()]
+    if arguments.clear:
+        clear()
+    elif rows and not arguments.json:
+        print_table(rows)
+        print()
+    totals = {"cleared" if arguments.clear else "entries": len(rows), "bytes": sum(row["bytes"] for row in rows)}
+    print_result({"folder": str(home()), **totals, **({"contents": rows} if arguments.json else {})}, arguments.json)
+
+
+def _read(file: str, tokenizer: Any, arguments: Arguments) -> Any:
+    return wb.read_texts(file, tokenizer, lang=arguments.lang, **given(arguments, Layout))

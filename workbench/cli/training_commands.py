@@ -1,0 +1,160 @@
+"""demo, pretrain, finetune, classify and ulmfit."""
+
+import tempfile
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench.cli.options import Arguments, Parser, add_command, add_settings, given, settings_from
+from workbench.cli.printing import print_result
+from workbench.readers.records import Layout
+from workbench.recipes.settings import Classifying, Finetuning, Output, Pretraining, Subwords, Tokenizing
+
+_CORPUS_HELP = "a folder with train and valid files, or wikitext-2, wikitext-103 or ptb"
+_FOR_ALL_STAGES = ("epochs", "seed", "precision", "optimizer", "device", "preset", "backwards", "labels")
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, demo)
+    parser.add_argument("--out", help="the run's folder (default: a new one in runs/)")
+    add_settings(parser, Output, "output")
+
+    parser = add_command(commands, pretrain)
+    parser.add_argument("corpus", metavar="CORPUS", help=_CORPUS_HELP)
+    add_settings(parser, Pretraining, "training")
+    _add_shared(parser, layout=["encoding"])
+
+    parser = add_command(commands, finetune)
+    parser.add_argument("lm", metavar="LM", help="a language model's folder")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="text to adapt to; validation rows come from the first"
+    )
+    add_settings(parser, Finetuning, "training")
+    _add_shared(parser)
+
+    parser = add_command(commands, classify)
+    parser.add_argument("lm", metavar="LM", help="a language model's folder")
+    _add_labelled(parser)
+    add_settings(parser, Classifying, "training")
+    _add_shared(parser)
+
+    parser = add_command(commands, ulmfit)
+    parser.add_argument("corpus", metavar="CORPUS", help=_CORPUS_HELP)
+    _add_labelled(parser)
+    parser.add_argument("--unlabelled", metavar="FILE", action="append", help="more text for fine-tuning")
+    add_settings(parser, Pretraining, "all stages", only=_FOR_ALL_STAGES)
+    add_settings(parser, Classifying, "few labels", only=["labels"])
+    for kind, prefix in [(Pretraining, "pretrain"), (Finetuning, "finetune"), (Classifying, "classify")]:
+        add_settings(parser, kind, f"the {prefix} stage", f"{prefix}_", without=_FOR_ALL_STAGES[1:])
+    _add_shared(parser)
+
+
+def demo(arguments: Arguments) -> None:
+    """Run all three stages of ULMFiT on a small synthetic sample."""
+    from workbench.recipes.sample import run_demo
+
+    names = (Path("runs", f"demo-{number}") for number in count(1))
+    arguments.out = arguments.out or next(name for name in names if not name.exists())
+    with tempfile.TemporaryDirectory() as folder:
+        print_result(run_demo(Path(folder), _output(arguments)), arguments.json)
+
+
+def pretrain(arguments: Arguments) -> None:
+    """Train a language model from scratch."""
+    settings = settings_from(arguments, Pretraining)
+    corpus = _read_corpus(arguments, settings, settings_from(arguments, Layout).encoding)
+    result = wb.pretrain(corpus.train, corpus.valid, _output(arguments), settings, test=corpus.test)
+    print_result(result, arguments.json)
+
+
+def finetune(arguments: Arguments) -> None:
+    """Adapt a language model to your text. Labels are ignored."""
+    settings, lm = settings_from(arguments, Finetuning), wb.load(arguments.lm)
+
+    def read(tokenizer: Any) -> tuple[Any, Any]:
+        first, *others = (wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files)
+        train, valid = replace(first, labels=None).split(seed=settings.seed)
+        return wb.concatenate([train, *others]), valid
+
+    tokenizer = _target_tokenizer(arguments, lm.tokenizer, settings.seed, lambda raw: read(raw)[0])
+    print_result(wb.finetune(lm, *read(tokenizer), _output(arguments), settings), arguments.json)
+
+
+def classify(arguments: Arguments) -> None:
+    """Train a classifier on top of a language model."""
+    settings, lm = settings_from(arguments, Classifying), wb.load(arguments.lm)
+    reviews, test = _read_labelled(arguments, lm.tokenizer, settings.seed)
+    train, valid = reviews.labelled().split(seed=settings.seed)
+    print_result(wb.classify(lm, train, valid, _output(arguments), settings, test=test), arguments.json)
+
+
+def ulmfit(arguments: Arguments) -> None:
+    """Pretrain, fine-tune, and train a classifier: OUT/lm, OUT/finetuned and OUT/classifier."""
+    pretraining = settings_from(arguments, Pretraining, "pretrain_")
+    corpus = _read_corpus(arguments, pretraining, Layout.encoding)
+    reviews, test = _read_labelled(arguments, corpus.train.tokenizer, pretraining.seed)
+    layout = {name: value for name, value in given(arguments, Layout).items() if name != "label"}
+    unlabelled = [_read_unlabelled(file, reviews.tokenizer, layout) for file in arguments.unlabelled or []]
+    result = wb.ulmfit(
+        corpus,
+        reviews,
+        _output(arguments),
+        test=test,
+        unlabelled=wb.concatenate(unlabelled) if unlabelled else None,
+        pretraining=pretraining,
+        finetuning=settings_from(arguments, Finetuning, "finetune_"),
+        classifying=settings_from(arguments, Classifying, "classify_"),
+    )
+    print_result(result, arguments.json)
+
+
+def _add_labelled(parser: Parser) -> None:
+    parser.add_argument("train", metavar="TRAIN", help="labelled texts; validation rows are split from them")
+    parser.add_argument("--test", help="labelled texts for the final score")
+
+
+def _add_shared(parser: Parser, layout: Any = ()) -> None:
+    parser.add_argument("--out", required=True, help="the folder to write")
+    add_settings(parser, Output, "output")
+    add_settings(parser, Tokenizing, "tokenizing")
+    add_settings(parser, Subwords, "with --tokenizer sentencepiece")
+    add_settings(parser, Layout, "reading", only=layout)
+
+
+def _output(arguments: Arguments) -> Output:
+    return Output(Path(arguments.out).expanduser(), **given(arguments, Output))
+
+
+def _read_corpus(arguments: Arguments, settings: Pretraining, encoding: str) -> Any:
+    from workbench.recipes.tokenizers import read_for_pretraining
+
+    choice, subwords = settings_from(arguments, Tokenizing), settings_from(arguments, Subwords)
+    return read_for_pretraining(arguments.corpus, choice, subwords, settings.seed, encoding)
+
+
+def _target_tokenizer(arguments: Arguments, inherited: Any, seed: int, read_training_text: Any) -> Any:
+    from workbench.recipes.tokenizers import target_tokenizer
+
+    choice, subwords = settings_from(arguments, Tokenizing), settings_from(arguments, Subwords)
+    return target_tokenizer(inherited, choice, subwords, seed, read_training_text)
+
+
+def _read_labelled(arguments: Arguments, inherited: Any, seed: int) -> tuple[Any, Any]:
+    def read(file: str, tokenizer: Any) -> Any:
+        return wb.read_labelled(file, tokenizer, **given(arguments, Layout))
+
+    tokenizer = _target_tokenizer(
+        arguments, inherited, seed, lambda raw: read(arguments.train, raw).labelled().split(seed=seed)[0]
+    )
+    return read(arguments.train, tokenizer), read(arguments.test, tokenizer) if arguments.test else None
+
+
+def _read_unlabelled(file: str, tokenizer: Any, layout: dict[str, Any]) -> Any:
+    """The column settings describe the labelled files. They fit another table, but not a file of plain lines."""
+    from workbench.readers.sources import format_of
+
+    encoding = layout.get("encoding", Layout.encoding)
+    is_plain = Path(file).is_file() and format_of(Path(file), Layout(encoding=encoding)) == "lines"
+    return wb.read_texts(file, tokenizer, **({"encoding": encoding} if is_plain else layout))

@@ -1,0 +1,136 @@
+"""Token losses from a Hugging Face causal model, in sliding windows."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+from workbench.batching.stream import IGNORED
+from workbench.batching.windows import Window, check_stride, windows
+from workbench.errors import WorkbenchError, import_extra, notify
+from workbench.evaluation.score import Scored
+from workbench.models import products
+from workbench.models.cross_entropy import token_losses
+
+_LONGEST_DEFAULT_WINDOW = 4096
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 16_384
+
+
+def is_transformer(model: Any) -> bool:
+    return hasattr(model, "config") and hasattr(model, "get_output_embeddings")
+
+
+def load_pretrained(name: str, auto_class: str) -> Any:
+    """A model or a tokenizer, from the Hugging Face hub or a folder. Code that comes with it is never run."""
+    loader = getattr(import_extra("transformers", "transformers"), auto_class)
+    try:
+        return loader.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise WorkbenchError(f"{name} is neither a model folder nor a causal Hugging Face model: {reason}") from error
+
+
+def encode_text(text: str, tokenizer: Any) -> np.ndarray:
+    return np.array(tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"], dtype=np.int64)
+
+
+def notify_if_word_level(text: str) -> None:
+    if "<unk>" in text:
+        notify(
+            "this is word-level text, with <unk> for rare words and marks such as @-@, so a subword model's "
+            "perplexity on it compares with no published figure; use the raw text"
+        )
+
+
+def begin_id(tokenizer: Any) -> int | None:
+    """The token that this tokenizer puts before every text, if any. A model trained with one needs it."""
+    if tokenizer is None or tokenizer.bos_token_id is None:
+        return None
+    return tokenizer.bos_token_id if tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id else None
+
+
+class WindowScorer:
+    """Scores streams in windows of `size` inputs. The last input of a window predicts the token after the window."""
+
+    def __init__(
+        self, model: Any, size: int | None, stride: int | None, begin: int | None, device: torch.device
+    ) -> None:
+        limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        size = size or min(limit or _LONGEST_DEFAULT_WINDOW, _LONGEST_DEFAULT_WINDOW)
+        if limit and size > limit:
+            raise WorkbenchError(f"bptt must be at most this model's context of {limit} tokens, got {size}")
+        self.stride = max(1, size // 2) if stride is None else stride
+        check_stride(size, self.stride)
+        self.model, self.begin, self.device = model, begin, device
+        self.size = size - (begin is not None)  # room for text
+        self.stride = min(self.stride, self.size)
+        self.batch_size = max(1, (_CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS) // size)
+        self.head = self._plain_head()
+
+    def n_targets(self, stream: np.ndarray) -> int:
+        return max(0, len(stream) - (self.begin is None))
+
+    def __call__(self, stream: np.ndarray) -> Scored:
+        if not self.n_targets(stream):
+            return
+        remaining = windows(len(stream) - 1, self.size, self.stride) if len(stream) > 1 else iter([Window(0, 0, 0)])
+        while batch := list(islice(remaining, self.batch_size)):
+            inputs, targets = self._pad(stream, batch)
+            is_scored = targets != IGNORED
+            yield self._losses(inputs, is_scored, targets[is_scored]), targets[is_scored]
+
+    def _pad(self, stream: np.ndarray, batch: list[Window]) -> Iterator[Tensor]:
+        """Padding goes on the right, where a causal model's scored positions cannot see it."""
+        shift = int(self.begin is not None)
+        inputs = np.zeros((len(batch), shift + batch[0].end - batch[0].start), np.int64)
+        targets = np.full_like(inputs, IGNORED)
+        for row, (start, end, first_new) in enumerate(batch):
+            inputs[row, shift : shift + end - start] = stream[start:end]
+            targets[row, shift + first_new - start : shift + end - start] = stream[first_new + 1 : end + 1]
+        if self.begin is not None:
+            inputs[:, 0] = self.begin
+            targets[0, 0] = stream[0] if batch[0].first_new == 0 else IGNORED
+        return (torch.from_numpy(array).to(self.device) for array in (inputs, targets))
+
+    def _losses(self, inputs: Tensor, is_scored: Tensor, targets: Tensor) -> Tensor:
+        if self.head is not None:
+            with _FasterProducts():
+                outputs = self._outputs(inputs)
+            return token_losses(outputs[is_scored], *self.head, targets)
+        rows = zip(inputs, is_scored, strict=True)
+        logits = (self.model(row[None], use_cache=False).logits[0, keep] for row, keep in rows)
+        parts = zip(logits, targets.split(is_scored.sum(1).tolist()), strict=True)
+        return torch.cat([functional.cross_entropy(row, wanted, reduction="none") for row, wanted in parts])
+
+    def _outputs(self, inputs: Tensor) -> Tensor:
+        return self.model.base_model(input_ids=inputs, use_cache=False)[0]
+
+    def _plain_head(self) -> tuple[Tensor, Tensor] | None:
+        """The decoder's weight and bias, if they alone give the logits. Some models also scale or cap them."""
+        head = self.model.get_output_embeddings()
+        if not isinstance(head, nn.Linear) or self.model.base_model is self.model:
+            return None
+        probe = torch.arange(min(8, self.size, head.out_features), device=self.device)[None]
+        outputs, logits = self._outputs(probe), self.model(probe, use_cache=False).logits
+        if outputs.shape[-1] != head.in_features or not torch.equal(head(outputs), logits):
+            return None
+        return head.weight, head.weight.new_zeros(head.out_features) if head.bias is None else head.bias
+
+
+class _FasterProducts(TorchFunctionMode):
+    """Sends a foreign model's linear layers through `products`, without changing the model."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func is functional.linear and not kwargs and args[0].is_cpu:
+            inputs, *parameters = args
+            return products.linear(inputs.reshape(-1, inputs.shape[-1]), *parameters).view(*inputs.shape[:-1], -1)
+        if func is torch.addmm and not kwargs and args[0].is_cpu:  # GPT-2's layers
+            return products.matmul(args[1], args[2]).add_(args[0])
+        return func(*args, **(kwargs or {}))

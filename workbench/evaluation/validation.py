@@ -1,0 +1,207 @@
+"""Exact perplexity for any language model: the calls that users make."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import nn
+
+from workbench.batching.stream import Ids, as_documents, as_stream
+from workbench.corpus.corpus import Corpus
+from workbench.corpus.ragged import Ragged
+from workbench.corpus.vocab import UNK_ID, EncodedCorpus
+from workbench.errors import WorkbenchError, require_at_least
+from workbench.evaluation import recurrent, transformer
+from workbench.evaluation.continuous_cache import ContinuousCache, best_cache, cached_losses
+from workbench.evaluation.dynamic import DynamicEvaluation, best_dynamic, dynamic_parts, rms_gradients
+from workbench.evaluation.exactness import Device, scoring
+from workbench.evaluation.score import Score, Scored, add_up, exp
+from workbench.models.from_fastai import from_fastai, is_fastai_language_model
+from workbench.models.language_model import LanguageModel
+from workbench.models.text_model import TextModel
+from workbench.readers.corpora import tokenize_texts
+from workbench.text.simple import Characters, Whitespace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DEFAULT_BPTT = 2000
+
+
+def validate(
+    model: Any,
+    ids: Ids | Corpus | str,
+    bptt: int | None = None,
+    *,
+    backwards: bool | None = None,
+    lanes: int | None = None,
+    cache: ContinuousCache | None = None,
+    dynamic: DynamicEvaluation | None = None,
+    stride: int | None = None,
+    tokenizer: Any = None,
+    per_token: bool = False,
+    per_document: bool = False,
+    device: Device = None,
+) -> Score:
+    """Score every token after the first exactly once, on the GPU if there is one, and leave the model as it was.
+
+    A recurrent model's state is carried through the whole stream, so `bptt` and `lanes` change the speed and never
+    the result. It reads in the direction that it was trained in; `backwards` says so for a model that is not ours.
+
+    A Hugging Face causal model, or its name, is given a string, a corpus or ids. `bptt` is its window, which moves by
+    `stride` (half a window unless set). `tokenizer` replaces the one that is stored with the model.
+
+    `per_token` fills `token_losses`, in the order read. `per_document` fills `documents`, each started fresh.
+    """
+    require_at_least(1, bptt=bptt, lanes=lanes)
+    model = _as_module(model)
+    if transformer.is_transformer(model):
+        _refuse("a transformer", backwards=backwards, lanes=lanes, cache=cache, dynamic=dynamic)
+        return _validate_transformer(model, ids, bptt, stride, tokenizer, per_token, per_document, device)
+    _refuse("a recurrent model", stride=stride, tokenizer=tokenizer)
+    model, documents, backwards = _prepare(model, ids, backwards)
+    stream, bptt = as_stream(documents, backwards), bptt or _DEFAULT_BPTT
+    corpus = documents.corpus if isinstance(documents, EncodedCorpus) else None
+
+    with scoring(model, device) as chosen:
+        if isinstance(model, LanguageModel):
+            if dynamic is None:
+                parts = recurrent.stream_parts(model, stream, bptt, lanes)
+            else:
+                parts = dynamic_parts(model, stream, dynamic, rms_gradients(model, dynamic, backwards))
+            scored: Scored = cached_losses(parts, cache) if cache else (part[1:] for part in parts)
+        else:
+            _refuse(f"a {type(model).__name__}", cache=cache, dynamic=dynamic, per_document=per_document)
+            scored = recurrent.plain_losses(model, stream, bptt, chosen)
+        score = add_up(scored, len(stream) - 1, UNK_ID, per_token)
+        if per_document:
+            _refuse("scores per document", cache=cache, dynamic=dynamic)
+            totals = recurrent.document_losses(model, recurrent.fresh_streams(documents, backwards), chosen)
+            n_unknown = [int((ids == UNK_ID).sum()) for ids in documents]
+            score = replace(score, documents=_document_table(totals, documents.lengths, n_unknown, corpus))
+    if corpus is None:
+        return score
+    is_characters = isinstance(corpus.tokenizer, Characters)
+    return replace(_with_text(score, corpus), keeps_text=corpus.keeps_text, targets_are_characters=is_characters)
+
+
+def tune_cache(model: Any, ids: Ids | Corpus, window: int = 3785, *, device: Device = None) -> ContinuousCache:
+    """The cache settings with the lowest loss on `ids`, which should be the validation split."""
+    model, stream, _ = _prepare_for_tuning(model, ids)
+    with scoring(model, device):
+        return best_cache(recurrent.stream_parts(model, stream, _DEFAULT_BPTT, None), window)
+
+
+def tune_dynamic(
+    model: Any, ids: Ids | Corpus, start: DynamicEvaluation, n_tokens: int = 20_000, *, device: Device = None
+) -> DynamicEvaluation:
+    """`start` with a better rate and decay, judged on the first `n_tokens` of the validation split `ids`."""
+    model, stream, backwards = _prepare_for_tuning(model, ids)
+    with scoring(model, device):
+        return best_dynamic(model, stream[:n_tokens], start, backwards)
+
+
+def _as_module(model: Any) -> Any:
+    if isinstance(model, str | os.PathLike):
+        return transformer.load_pretrained(os.fspath(model), "AutoModelForCausalLM")
+    return model if isinstance(model, nn.Module) else model.model  # a learner, or a loaded model
+
+
+def _refuse(subject: str, **settings: Any) -> None:
+    for name, value in settings.items():
+        if value:
+            raise WorkbenchError(f"{name} does not apply to {subject}; leave it out")
+
+
+def _prepare(model: Any, ids: Ids | Corpus | str, backwards: bool | None) -> tuple[Any, Ragged, bool]:
+    if isinstance(model, TextModel) and not isinstance(model, LanguageModel):
+        raise WorkbenchError("a classifier has no perplexity; give the language model that it came from")
+    documents = as_documents(
+        model.reading.vocab.encode(ids) if isinstance(ids, Corpus) and isinstance(model, TextModel) else ids
+    )
+    if is_fastai_language_model(model):
+        model = from_fastai(model)
+    _check_ids(documents.flat, len(model.decoder_weight) if isinstance(model, LanguageModel) else None)
+    if backwards is None:
+        backwards = isinstance(model, LanguageModel) and model.reading.backwards
+    return model, documents, backwards
+
+
+def _prepare_for_tuning(model: Any, ids: Ids | Corpus) -> tuple[LanguageModel, np.ndarray, bool]:
+    model, documents, backwards = _prepare(_as_module(model), ids, None)
+    if not isinstance(model, LanguageModel):
+        raise WorkbenchError(f"only an AWD-LSTM can be tuned, not a {type(model).__name__}")
+    return model, as_stream(documents, backwards), backwards
+
+
+def _check_ids(flat: np.ndarray, vocab_size: int | None, minimum: int = 2) -> None:
+    if len(flat) < minimum:
+        raise WorkbenchError(f"perplexity needs at least {minimum} tokens, and the text has {len(flat)}")
+    if vocab_size is not None and not 0 <= flat.min() <= flat.max() < vocab_size:
+        raise WorkbenchError(
+            f"some ids are outside the model's {vocab_size:,} words; encode with the model's vocabulary"
+        )
+
+
+def _validate_transformer(
+    model: Any,
+    source: Any,
+    size: int | None,
+    stride: int | None,
+    tokenizer: Any,
+    per_token: bool,
+    per_document: bool,
+    device: Device,
+) -> Score:
+    if isinstance(source, list) and source and isinstance(source[0], str):
+        source = tokenize_texts(source, Whitespace())
+    text, corpus = None, None
+    if isinstance(source, str):
+        text, corpus = source, tokenize_texts(source.removesuffix("\n").split("\n"), Whitespace())
+    elif isinstance(source, Corpus):
+        text, corpus = "".join(f"{document}\n" for document in source.texts.to_pylist()), source
+    if tokenizer is None and (text is not None or model.name_or_path):
+        tokenizer = transformer.load_pretrained(model.name_or_path, "AutoTokenizer")
+    stream = as_stream(source) if text is None else transformer.encode_text(text, tokenizer)
+    begin, unknown = transformer.begin_id(tokenizer), _unknown_id(tokenizer)
+    _check_ids(stream, model.get_input_embeddings().num_embeddings, minimum=1 + (begin is None))
+
+    with scoring(model, device) as chosen:
+        scorer = transformer.WindowScorer(model, size, stride, begin, chosen)
+        score = add_up(scorer(stream), scorer.n_targets(stream), unknown, per_token)
+        if per_document:
+            texts = [] if corpus is None else corpus.texts.to_pylist()
+            streams = [transformer.encode_text(each, tokenizer) for each in texts] or as_documents(source)
+            scores = [add_up(scorer(each), scorer.n_targets(each), unknown, False) for each in streams]
+            columns = ([getattr(each, name) for each in scores] for name in ("total_loss", "n_targets", "n_unknown"))
+            score = replace(score, documents=_document_table(*columns, corpus))
+    if text is None or corpus is None:
+        return score
+    transformer.notify_if_word_level(text)
+    keeps_text = tokenizer.decode(stream, clean_up_tokenization_spaces=False).split() == text.split()
+    score = replace(_with_text(score, corpus), keeps_text=keeps_text)
+    return replace(score, n_bytes=len(text.encode()))
+
+
+def _unknown_id(tokenizer: Any) -> int | None:
+    is_real = tokenizer is not None and tokenizer.unk_token_id != tokenizer.eos_token_id  # GPT-2 names its end token
+    return tokenizer.unk_token_id if is_real else None
+
+
+def _with_text(score: Score, corpus: Corpus) -> Score:
+    return replace(score, n_words=int(corpus.n_words.sum()), n_bytes=int(corpus.n_bytes.sum()))
+
+
+def _document_table(
+    totals: Iterable[float], n_targets: Iterable[int], n_unknown: Iterable[int], corpus: Corpus | None
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    table = pd.DataFrame({"total_loss": totals, "n_targets": n_targets, "n_unknown": n_unknown})
+    table["loss"] = table.total_loss / table.n_targets
+    table["perplexity"] = table.loss.map(exp)
+    if corpus is not None:
+        table["n_words"], table["n_bytes"], table["text"] = corpus.n_words, corpus.n_bytes, corpus.texts.to_pylist()
+    return table

@@ -1,0 +1,103 @@
+"""One stage's output folder: who may write it, and what a resumed run finds there."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fastai.callback.progress import ProgressCallback
+
+from workbench.atomic import write_json
+from workbench.errors import WorkbenchError
+from workbench.recipes.settings import Output
+from workbench.saved.folder import check_version, holds_model, save
+from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, sole_writer
+from workbench.training.distributed import Ranks
+from workbench.training.learner import TextLearner
+from workbench.training.progress import StderrProgress
+
+FORMAT_VERSION = 1
+RECORD = "stage.json"
+
+
+def check_free(output: Output) -> None:
+    """Refuse a folder whose contents the user has not asked to resume or to replace."""
+    folder = Path(output.folder)
+    if output.overwrite or (output.resume and (folder / RECORD).exists()):
+        return
+    if holds_model(folder):
+        raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
+    if (folder / CHECKPOINT).exists():
+        raise WorkbenchError(f"{folder} holds an unfinished run; set resume (--resume) or overwrite (--overwrite)")
+
+
+def claim(output: Output, ranks: Ranks) -> dict[str, Any]:
+    """The folder's record, which is a blank one unless an earlier run is being resumed. Call with the lock held."""
+    folder, record = Path(output.folder), {}
+    if ranks.is_first:
+        check_free(output)
+        if output.resume and (folder / RECORD).exists():
+            record = json.loads((folder / RECORD).read_bytes())
+            check_version(folder / RECORD, record["format_version"], FORMAT_VERSION)
+        else:  # an old model stays until the new one is ready
+            record = {"format_version": FORMAT_VERSION, "settings": None, "figures": {}, "finished": False}
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+            write_json(folder / RECORD, record)
+    return ranks.collect(record)[0]
+
+
+class Stage:
+    """A learner at work in its folder. Each figure is stored once known, so that a resumed run does not redo it."""
+
+    def __init__(self, output: Output, learn: TextLearner, settings: dict[str, Any]) -> None:
+        self.folder, self.learn = Path(output.folder), learn
+        self.record = claim(output, learn.ranks)
+        settings = json.loads(json.dumps(settings))
+        if self.record["settings"] is not None and (self.is_finished or (self.folder / CHECKPOINT).exists()):
+            refuse_differences(self.folder, self.record["settings"], settings)
+        elif self.record["settings"] != settings:
+            self.record |= {"settings": settings, "figures": {}}
+            self._store()
+        self.is_resuming, self.was_finished = output.resume, self.is_finished
+        self.checkpoint = Checkpoint(self.folder, resume=True, seconds=output.checkpoint_seconds)
+        learn.remove_cb(ProgressCallback)
+        learn.add_cbs([self.checkpoint, StderrProgress(self.folder.name)])
+
+    @property
+    def is_finished(self) -> bool:
+        return self.record["finished"]
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return self.record["figures"]
+
+    @property
+    def resumed_from_step(self) -> int:
+        return self.figures["steps"] if self.was_finished else self.checkpoint.resumed_from_step or 0
+
+    def measure(self, name: str, compute: Callable[[], Any]) -> Any:
+        if name not in self.figures:
+            self.figures[name] = self.learn.ranks.collect(compute() if self.learn.ranks.is_first else None)[0]
+            self._store()
+        return self.figures[name]
+
+    def finish(self, **figures: Any) -> None:
+        save(self.learn, self.folder, overwrite=True)
+        self.figures.update(figures, steps=self.learn.n_steps, precision=self.learn.precision)
+        self.record["finished"] = True
+        self._store()
+
+    def _store(self) -> None:
+        if self.learn.ranks.is_first:
+            write_json(self.folder / RECORD, self.record)
+        self.learn.ranks.collect(None)
+
+
+@contextmanager
+def stage(output: Output, learn: TextLearner, settings: dict[str, Any]) -> Iterator[Stage]:
+    with sole_writer(Path(output.folder), learn.ranks):
+        opened = Stage(output, learn, settings)
+        yield opened
+        if learn.ranks.is_first:
+            opened.checkpoint.file.unlink(missing_ok=True)

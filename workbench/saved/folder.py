@@ -1,0 +1,119 @@
+"""Saving a model as a folder that explains itself, and loading it again. Nothing is pickled."""
+
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors import torch as safetensors
+
+from workbench.atomic import replacing
+from workbench.corpus.tokenizer import Tokenizer
+from workbench.corpus.vocab import Vocab
+from workbench.errors import WorkbenchError
+from workbench.models.classifier import Classifier, Head
+from workbench.models.language_model import LanguageModel
+from workbench.models.settings import Dropouts, Shape
+from workbench.models.text_model import Reading, TextModel
+from workbench.saved.loaded import LoadedClassifier, LoadedLanguageModel
+from workbench.text.choice import TokenizerLike, as_tokenizer, from_settings
+from workbench.text.simple import Function
+from workbench.text.subwords import SentencePiece
+
+FORMAT_VERSION = 1
+SETTINGS, WEIGHTS, VOCAB, SUBWORDS = "settings.json", "weights.safetensors", "vocab.json", "subwords.model"
+
+
+def holds_model(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (SETTINGS, WEIGHTS, VOCAB, SUBWORDS))
+
+
+def check_version(source: Path, found: int, known: int) -> None:
+    if found > known:
+        raise WorkbenchError(f"{source} is in format {found}, and this workbench reads up to {known}; upgrade it")
+
+
+def model_settings(model: TextModel) -> dict[str, Any]:
+    """With the vocabulary, all that it takes to build the model again."""
+    tokenizer = model.reading.tokenizer
+    settings = {
+        "kind": "language_model",
+        "shape": asdict(model.encoder.shape),
+        "dropouts": asdict(model.encoder.dropouts),
+        "backwards": model.reading.backwards,
+        "tokenizer": tokenizer and tokenizer.settings(),
+    }
+    if isinstance(model, Classifier):
+        settings |= {"kind": "classifier", "classes": model.classes, "head": asdict(model.head_settings)}
+    return settings
+
+
+def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
+    """Save one of our learners or models. A model that is already in `folder` is replaced only with `overwrite`."""
+    model = learner if isinstance(learner, torch.nn.Module) else learner.model
+    if not isinstance(model, TextModel):
+        raise WorkbenchError(f"save takes the workbench's own models, not a {type(model).__name__}; use learn.save")
+    folder = Path(folder).expanduser()
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process writes
+        return folder
+    if holds_model(folder) and not overwrite:
+        raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
+
+    settings = {"format_version": FORMAT_VERSION, **model_settings(model)}
+    files = {
+        SETTINGS: json.dumps(settings, indent=2).encode(),
+        VOCAB: json.dumps(model.reading.vocab.tokens, indent=0, ensure_ascii=False).encode(),
+        WEIGHTS: safetensors.save({name: value.cpu().contiguous() for name, value in model.state_dict().items()}),
+    }
+    if isinstance(model.reading.tokenizer, SentencePiece):
+        files[SUBWORDS] = model.reading.tokenizer.model
+    # All are written before any takes its place. The settings go first and return last, so no mixture ever loads.
+    with ExitStack() as drafts:
+        for name, contents in files.items():
+            drafts.enter_context(replacing(folder / name)).write_bytes(contents)
+        for name in (SETTINGS, SUBWORDS):
+            (folder / name).unlink(missing_ok=True)
+    return folder
+
+
+def load(folder: str | Path, tokenizer: TokenizerLike = None) -> Any:
+    """A `LoadedLanguageModel` or a `LoadedClassifier`, on the CPU and in eval mode.
+
+    `tokenizer` replaces the saved one. It is required if the model was trained with a function.
+    """
+    folder = Path(folder).expanduser()
+    if not (folder / SETTINGS).is_file():
+        inner = sorted(str(path.parent) for path in folder.glob(f"*/{SETTINGS}"))
+        remedy = f"name one of {', '.join(inner)}" if inner else "name a folder that a training command wrote"
+        raise WorkbenchError(f"{folder} is not a saved model; {remedy}")
+    try:
+        settings = json.loads((folder / SETTINGS).read_bytes())
+        check_version(folder, settings["format_version"], FORMAT_VERSION)
+        vocab = Vocab(json.loads((folder / VOCAB).read_bytes()))
+        chosen = _saved_tokenizer(folder, settings["tokenizer"]) if tokenizer is None else as_tokenizer(tokenizer)
+        with torch.random.fork_rng(devices=[]):  # the initial weights must not use up the caller's random numbers
+            model = _build(settings, Reading(vocab, chosen, settings["backwards"]))
+        model.load_state_dict(safetensors.load_file(folder / WEIGHTS))
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        raise WorkbenchError(f"{folder} is damaged ({type(error).__name__}); copy or train it again") from error
+    model.eval()
+    return LoadedClassifier(model) if isinstance(model, Classifier) else LoadedLanguageModel(model)
+
+
+def _build(settings: dict[str, Any], reading: Reading) -> LanguageModel | Classifier:
+    shape, dropouts = Shape(**settings["shape"]), Dropouts(**settings["dropouts"])
+    if settings["kind"] == "classifier":
+        return Classifier(reading, shape, dropouts, settings["classes"], Head(**settings["head"]))
+    return LanguageModel(reading, shape, dropouts)
+
+
+def _saved_tokenizer(folder: Path, settings: dict[str, Any] | None) -> Tokenizer | None:
+    if settings is None:
+        return None
+    if settings["name"] == Function.name:
+        raise WorkbenchError(f"{folder} was trained with your own tokenizer function; pass it to load as tokenizer")
+    return from_settings(settings, (folder / SUBWORDS).read_bytes() if settings["name"] == SentencePiece.name else b"")

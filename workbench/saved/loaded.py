@@ -1,0 +1,96 @@
+"""A trained model together with the way that it reads text."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from workbench.corpus.corpus import Corpus
+from workbench.corpus.tokenizer import Tokenizer
+from workbench.corpus.vocab import Vocab
+from workbench.errors import WorkbenchError
+from workbench.evaluation import generation, prediction
+from workbench.evaluation.exactness import Device
+from workbench.evaluation.score import Score
+from workbench.evaluation.validation import validate
+from workbench.models.classifier import Classifier
+from workbench.models.language_model import LanguageModel
+from workbench.models.text_model import TextModel
+from workbench.readers.corpora import read_labelled, read_texts, tokenize_texts
+from workbench.readers.sources import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Model = TypeVar("Model", bound=TextModel)
+
+
+@dataclass(frozen=True, repr=False)
+class Loaded(Generic[Model]):
+    model: Model
+
+    @property
+    def vocab(self) -> Vocab:
+        return self.model.reading.vocab
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        return self.model.reading.tokenizer
+
+    @property
+    def backwards(self) -> bool:
+        return self.model.reading.backwards
+
+    def __repr__(self) -> str:
+        direction = "backwards" if self.backwards else "forwards"
+        parts = f"{self.model.encoder.shape}, {len(self.vocab):,} words, {self.tokenizer}, {direction}"
+        return f"{type(self).__name__}({parts})"
+
+    def read(self, source: Source | Corpus, **layout: Any) -> Corpus:
+        """Read a file, a table or a list of strings with this model's tokenizer. A corpus is kept as it is."""
+        if isinstance(source, Corpus):
+            return source
+        if isinstance(source, list | tuple):
+            return tokenize_texts(source, self.require_tokenizer())
+        return read_texts(source, self.require_tokenizer(), **layout)
+
+    def require_tokenizer(self) -> Tokenizer:
+        if self.tokenizer is None:
+            raise WorkbenchError(
+                "this model was trained on plain ids; give it a tokenizer: load(folder, tokenizer=...)"
+            )
+        return self.tokenizer
+
+
+class LoadedLanguageModel(Loaded[LanguageModel]):
+    def validate(self, source: Source | Corpus, **options: Any) -> Score:
+        """Read `source` with this model's tokenizer, and score it. The options are those of `validate`."""
+        return validate(self.model, self.read(source), **options)
+
+    def generate(
+        self,
+        prompt: str = "",
+        n_tokens: int = 50,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+        device: Device = None,
+    ) -> str:
+        """The prompt with `n_tokens` more, which a backward model puts before it. Temperature 0 is greedy."""
+        tokenizer = self.require_tokenizer()
+        return generation.generate(self.model, tokenizer, prompt, n_tokens, temperature, top_k, top_p, seed, device)
+
+
+class LoadedClassifier(Loaded[Classifier]):
+    @property
+    def classes(self) -> list[str]:
+        return self.model.classes
+
+    def predict(self, texts: Source | Corpus, *, device: Device = None, **layout: Any) -> "pd.DataFrame":
+        """A row per text, in order: `label`, then `p(<class>)` for each class. A string is a text; a `Path`, a file."""
+        return prediction.predict(self.model, self.read([texts] if isinstance(texts, str) else texts, **layout), device)
+
+    def evaluate(self, source: Source | Corpus, *, device: Device = None, **layout: Any) -> prediction.Accuracy:
+        """Accuracy and mean loss on labelled documents."""
+        corpus = source if isinstance(source, Corpus) else read_labelled(source, self.require_tokenizer(), **layout)
+        return prediction.evaluate(self.model, corpus, device)

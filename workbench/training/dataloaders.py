@@ -1,0 +1,119 @@
+"""fastai `DataLoaders` for language models and classifiers."""
+
+from dataclasses import replace
+from typing import Any
+
+from fastai.data.core import DataLoaders
+
+from workbench.batching.stream import Ids, as_documents
+from workbench.corpus.corpus import Corpus
+from workbench.corpus.labels import class_names
+from workbench.corpus.vocab import SPECIALS, EncodedCorpus, Vocab
+from workbench.errors import WorkbenchError, require_at_least
+from workbench.evaluation.exactness import Device
+from workbench.evaluation.prediction import class_indices
+from workbench.models.text_model import Reading
+from workbench.readers.corpora import tokenize_texts
+from workbench.training.distributed import join
+from workbench.training.loaders import DocumentLoader, StreamLoader
+
+
+class ClassifierDataLoaders(DataLoaders):
+    def test_dl(self, texts: Corpus | list[str], **ignored: Any) -> DocumentLoader:
+        """A loader of unlabelled texts, for `get_preds`."""
+        corpus = texts if isinstance(texts, Corpus) else tokenize_texts(texts, self.valid.reading.tokenizer)
+        return self.valid.new(dataset=DocumentLoader.dataset_of(self.valid.vocab.encode(corpus), None))
+
+
+def lm_dataloaders(
+    train: Corpus | Ids,
+    valid: Corpus | Ids,
+    vocab: Vocab | None = None,
+    *,
+    batch_size: int = 32,
+    bptt: int = 70,
+    backwards: bool | None = None,
+    seed: int = 0,
+    device: Device = None,
+) -> DataLoaders:
+    """Streams for a language model, from corpora or from ids. Under torchrun, `batch_size` counts all ranks' rows.
+
+    The vocabulary is built from `train` unless given. The direction is forwards, or a pretrained model's, unless set.
+    """
+    require_at_least(1, batch_size=batch_size, bptt=bptt)
+    require_at_least(0, seed=seed)
+    if vocab is None and isinstance(train, Corpus):
+        vocab = Vocab.build(train)
+    splits = [
+        as_documents(vocab.encode(part) if vocab and isinstance(part, Corpus) else part) for part in (train, valid)
+    ]
+    for name, ids in zip(["training", "validation"], splits, strict=True):
+        if len(ids.flat) < 2:
+            raise WorkbenchError(f"the {name} text has {len(ids.flat)} tokens; a language model needs at least 2")
+    n_ids = 1 + max(int(ids.flat.max()) for ids in splits)
+    vocab = vocab or Vocab(map(str, range(len(SPECIALS), n_ids)))
+    if n_ids > len(vocab) or min(ids.flat.min() for ids in splits) < 0:
+        raise WorkbenchError(f"some ids are outside the vocabulary's {len(vocab):,} words; encode with that vocabulary")
+
+    ranks, chosen = join(device)
+    tokenizer = splits[0].corpus.tokenizer if isinstance(splits[0], EncodedCorpus) else None
+    validation = StreamLoader(
+        dataset=StreamLoader.dataset_of(splits[1]),
+        reading=Reading(vocab, tokenizer, bool(backwards)),
+        has_direction=backwards is not None,
+        batch_size=batch_size,
+        bptt=bptt,
+        seed=seed,
+        device=chosen,
+    )
+    training = replace(validation, dataset=StreamLoader.dataset_of(splits[0]), shuffle=True, ranks=ranks)
+    return DataLoaders(training, validation, device=chosen)
+
+
+def classifier_dataloaders(
+    train: Corpus,
+    valid: Corpus | None = None,
+    vocab: Vocab | None = None,
+    *,
+    batch_size: int = 32,
+    max_tokens: int | None = 8192,
+    backwards: bool | None = None,
+    seed: int = 0,
+    device: Device = None,
+) -> ClassifierDataLoaders:
+    """Labelled documents in batches of at most `batch_size` texts and about `max_tokens` tokens.
+
+    Without `valid`, `train.split` holds some out. The vocabulary is built from the training rows unless given.
+    """
+    require_at_least(1, batch_size=batch_size, max_tokens=max_tokens)
+    require_at_least(0, seed=seed)
+    train, valid = train.labelled().split(seed=seed) if valid is None else (train.labelled(), valid.labelled())
+    if valid.tokenizer != train.tokenizer and train.tokenizer.cacheable:
+        raise WorkbenchError(f"{train.name} and {valid.name} were read with different tokenizers; use one for both")
+    classes = training_classes(train)
+    vocab = vocab or Vocab.build(train)
+
+    ranks, chosen = join(device)
+    datasets = [DocumentLoader.dataset_of(vocab.encode(part), class_indices(part, classes)) for part in (train, valid)]
+    validation = DocumentLoader(
+        dataset=datasets[1],
+        reading=Reading(vocab, train.tokenizer, bool(backwards)),
+        has_direction=backwards is not None,
+        classes=classes,
+        batch_size=batch_size,
+        max_tokens=max_tokens,
+        seed=seed,
+        device=chosen,
+    )
+    training = replace(validation, dataset=datasets[0], shuffle=True, ranks=ranks)
+    return ClassifierDataLoaders(training, validation, device=chosen)
+
+
+def training_classes(train: Corpus) -> list[str]:
+    assert train.labels is not None
+    classes = class_names(train.labels)
+    if len(classes) < 2:
+        raise WorkbenchError(f"{train.name} has only the class {classes[0]!r} to train on; add rows of another")
+    if len(classes) == len(train) > 20:
+        raise WorkbenchError(f"{train.name} has a different label in every row; choose the column with label (--label)")
+    return classes

@@ -1,0 +1,196 @@
+"""The fastai `Learner` that all our models train in.
+
+fastai's loop stays in charge. The overrides add what no callback can: contexts that survive an exception, a start in
+the middle of an epoch, and a model that is wrapped for the forward pass only.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import fastai.callback.hook  # noqa: F401  (gives Learner its `summary`)
+import numpy as np
+import torch
+from fastai.callback.core import CancelEpochException, TrainEvalCallback
+from fastai.callback.fp16 import MixedPrecision
+from fastai.callback.progress import ProgressCallback
+from fastai.callback.schedule import ParamScheduler
+from fastai.callback.training import GradientClip
+from fastai.data.core import DataLoaders
+from fastai.learner import Learner
+from fastcore.foundation import L
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from workbench.errors import WorkbenchError
+from workbench.evaluation.exactness import full_precision
+from workbench.memory import reusing_memory
+from workbench.models.text_model import TextModel
+from workbench.training.loaders import Loader
+from workbench.training.optimizer import FusedOptimizer
+from workbench.training.recorder import STEPS_BETWEEN_WAITS, ExactRecorder
+
+Rates = float | slice | Sequence[float]
+
+PRECISIONS = ("auto", "bfloat16", "float32")
+OPTIMIZERS = ("muon", "adam")
+
+
+@dataclass(frozen=True)
+class Position:
+    """The next batch to train on."""
+
+    epoch: int = 0
+    batch: int = 0
+
+
+def native_precision(device: torch.device) -> str:
+    """bfloat16 where the hardware has instructions for it. It is far slower than float32 where it is emulated."""
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+    return "bfloat16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
+class TextLearner(Learner):
+    """Other keywords are those of fastai's `Learner`. Its `opt_func` replaces `optimizer`."""
+
+    def __init__(
+        self,
+        dls: DataLoaders,
+        model: TextModel,
+        *,
+        precision: str = "auto",
+        optimizer: str = "muon",
+        clip: float | None = None,
+        cbs: Any = None,
+        **options: Any,
+    ) -> None:
+        for name, value, choices in [("precision", precision, PRECISIONS), ("optimizer", optimizer, OPTIMIZERS)]:
+            if value not in choices:
+                raise WorkbenchError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+        self.ranks = dls.train.ranks
+        callbacks = [TrainEvalCallback(), ExactRecorder(), *[ProgressCallback()] * self.ranks.is_first]
+        if "opt_func" in options and clip:
+            callbacks.append(GradientClip(clip))
+        matrices = model.hidden_matrices() if optimizer == "muon" else []
+
+        def fused_optimizer(groups: Any, lr: float) -> FusedOptimizer:
+            return FusedOptimizer(groups, lr, matrices=matrices, clip=clip)
+
+        defaults = {"opt_func": fused_optimizer, "moms": (0.8, 0.7, 0.8), "splitter": type(model).parameter_groups}
+        super().__init__(dls, model.to(dls.device), cbs=[*callbacks, *L(cbs)], default_cbs=False, **defaults | options)
+
+        self.settings = {"precision": precision, "optimizer": optimizer, "clip": clip}  # a resumed run must match
+        self.precision = native_precision(dls.device) if precision == "auto" else precision
+        self.n_fits = self.n_epochs_done = self.n_steps = 0
+        self.start = Position()
+        self._parallel: Any = None
+        if not self.ranks.is_first:
+            self.logger = lambda line: None
+            torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.rank)  # its own dropout masks
+
+    def discriminative(self, lr: float, factor: float = 2.6) -> list[float]:
+        """A rate per parameter group: `lr` for the last, and `factor` times less for each one before it."""
+        n_groups = len(self.splitter(self.model))
+        return [lr / factor**depth for depth in reversed(range(n_groups))]
+
+    def fit_slanted(
+        self, n_epoch: int, lr_max: Rates, *, ratio: float = 32, rising: float = 0.1, cbs: Any = None, **options: Any
+    ) -> None:
+        """Fit with ULMFiT's slanted triangle: up from `lr_max / ratio` for the `rising` share, then back down."""
+        if self.opt is None:
+            self.create_opt()
+        self.opt.set_hyper("lr", lr_max)
+        peaks = np.array([hyper["lr"] for hyper in self.opt.hypers])
+
+        def rates(done: float) -> np.ndarray:
+            return peaks * np.interp(done, [0, rising, 1], [1 / ratio, 1, 1 / ratio])
+
+        self.fit(n_epoch, cbs=[ParamScheduler({"lr": rates}), *L(cbs)], **options)
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether to read values back from the device on this step. On a GPU that stalls the queue."""
+        is_free = self.dls.device.type == "cpu" or hasattr(self, "lr_finder")
+        return is_free or self.iter % STEPS_BETWEEN_WAITS == 0 or self.iter + 1 == self.n_iter
+
+    def scored_part(self) -> tuple[Tensor, tuple[Tensor, ...]] | None:
+        """This batch's predictions and targets as metrics should see them: a row per real target."""
+        is_repeat = isinstance(self.dl, Loader) and not self.dl.loss_weight(self.iter)
+        return None if is_repeat else (self.pred, self.yb)
+
+    def check_finite(self, weights_too: bool = False) -> None:
+        """Stop a run that has diverged. The smoothed loss remembers any step that was not finite."""
+        values = [self.ranks.add_up(self.recorder.smooth_loss.val.clone())]
+        values += [parameter.detach().sum() for parameter in self.model.parameters() if weights_too]
+        if not all(value.isfinite() for value in values) and not hasattr(self, "lr_finder"):
+            raise WorkbenchError(
+                f"the loss is not finite at step {self.n_steps}; lower the learning rate (--lr), "
+                "or try float32 precision. Nothing was overwritten"
+            )
+
+    def fit(self, n_epoch: int, lr: Rates | None = None, wd: Any = None, cbs: Any = None, **options: Any) -> None:
+        with self.added_cbs(cbs), reusing_memory(), ExitStack() as stack:
+            is_trial = hasattr(self, "lr_finder")
+            for callback in [] if is_trial else self.cbs:
+                if hasattr(type(callback), "around_fit"):
+                    stack.enter_context(callback.around_fit())
+            stack.callback(setattr, self, "_parallel", None)  # the next fit may freeze other groups
+            stack.callback(setattr, self, "start", Position())
+            super().fit(n_epoch, lr, wd, **options)
+        if not is_trial:
+            self.n_fits += 1
+            self.n_epochs_done += n_epoch
+
+    def _do_fit(self) -> None:
+        for epoch in range(self.start.epoch, self.n_epoch):
+            self.epoch = epoch
+            self.dls.train.epoch = self.n_epochs_done + self.epoch
+            self._with_events(self._do_epoch, "epoch", CancelEpochException)
+
+    def _do_epoch_validate(self, ds_idx: int = 1, dl: Any = None) -> None:
+        dl = self.dls[ds_idx] if dl is None else dl
+        if isinstance(dl, Loader) and self.ranks.size > 1:
+            is_shared_out = self.recorder.can_share_out and not hasattr(self, "gather_preds")
+            dl = replace(dl, ranks=self.ranks) if is_shared_out and dl.can_feed(self.ranks) else dl.new()
+            for buffer in self.model.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        for callback in self._grab_cbs(MixedPrecision):
+            callback.run_valid = False
+        with full_precision():
+            super()._do_epoch_validate(ds_idx, dl)
+
+    def all_batches(self) -> None:
+        self.n_iter = len(self.dl)
+        first = self.start.batch if self.training and self.epoch == self.start.epoch else 0
+        for index, batch in enumerate(self.dl.batches(first) if isinstance(self.dl, Loader) else self.dl, first):
+            self.n_steps += self.training and not hasattr(self, "lr_finder")
+            with self._autocast(self.training and not self._grab_cbs(MixedPrecision)):
+                self.one_batch(index, batch)
+            if self.training and self.may_wait:
+                self.check_finite()
+
+    def _autocast(self, enabled: bool) -> AbstractContextManager[None]:
+        return torch.autocast(self.dls.device.type, torch.bfloat16, enabled and self.precision == "bfloat16")
+
+    def _predict(self, model: nn.Module) -> Tensor:
+        return model(*self.xb)
+
+    def _do_one_batch(self) -> None:
+        is_parallel = self.training and self.ranks.size > 1
+        if is_parallel:
+            self._parallel = self._parallel or DistributedDataParallel(self.model)
+        self.pred = self._predict(self._parallel if is_parallel else self.model)
+        self("after_pred")
+        if self.yb:
+            self.loss_grad = self.loss_func(self.pred, *self.yb)
+            self.loss = self.loss_grad.clone()
+        self("after_loss")
+        if self.training and self.yb:
+            if is_parallel:
+                self.loss_grad = self.loss_grad * self.dl.loss_weight(self.iter)
+            if isinstance(self.opt, FusedOptimizer):
+                self.opt.matrix_dtype = getattr(torch, self.precision)
+            with self._autocast(False):
+                self._do_grad_opt()
