@@ -8,6 +8,13 @@ from types import ModuleType
 class WorkbenchError(ValueError):
     """A mistake in the user's data or settings. The message is one line, with the cause and the remedy."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message  # fastai rewrites `args` when a callback raises
+
 
 class Notice(UserWarning):
     """The work goes on, but the user should know something about its result."""

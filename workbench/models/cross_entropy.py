@@ -1,5 +1,6 @@
 """The decoder fused with cross-entropy. Logits exist only a tile at a time, small enough for the processor's cache."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,8 @@ from workbench.models.products import linear, matmul, outer_sum
 _CPU_TILE = (512, 2048)  # rows, words
 _GPU_TILE_ELEMENTS = 2**26
 _LOWEST_BIAS = -1e30  # a tile of nothing but -inf has no softmax
+_BITS_PER_NAT = 1 / math.log(2)
+_SAFE_LOG_TOTAL = 60  # float32 spans about e^-87 to e^88
 
 
 @torch.no_grad()
@@ -21,7 +24,15 @@ def token_losses(outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tensor)
     row_slices, word_slices = _tiling(outputs, weight)
     floor = bias.clamp(min=_LOWEST_BIAS)
     log_totals = outputs.new_empty(len(outputs))
+    floor_in_bits = floor * _BITS_PER_NAT
     for rows in row_slices:
+        if outputs.is_cpu:  # on a GPU, the check below would make the host wait
+            # Summing without first subtracting the maximum takes a third of the time, and is as exact within range.
+            in_bits = outputs[rows] * _BITS_PER_NAT
+            sums = [linear(in_bits, weight[tile], floor_in_bits[tile]).exp2_().sum(1) for tile in word_slices]
+            log_totals[rows] = torch.stack(sums).sum(0).log()
+            if log_totals[rows].abs().max() < _SAFE_LOG_TOTAL:
+                continue
         parts = [log_total for _, log_total in _softmax_by_tile(outputs[rows], weight, floor, word_slices)]
         log_totals[rows] = torch.stack(parts).logsumexp(0)
     return _losses(log_totals, outputs, weight, bias, targets)

@@ -10,7 +10,7 @@ from workbench.models.language_model import LanguageModel
 from workbench.models.settings import Dropouts, Shape
 from workbench.models.text_model import Reading
 
-_LAYER_NAMES = {
+LAYER_NAMES = {
     "input_weight": "module.weight_ih_l0",
     "weight": "weight_hh_l0_raw",
     "input_bias": "module.bias_ih_l0",
@@ -39,7 +39,7 @@ def from_fastai(model: Any) -> LanguageModel:
         ours = LanguageModel(Reading(vocab), shape, Dropouts())
     ours.encoder.embedding.weight.copy_(encoder.encoder.weight)
     for layer, theirs in zip(ours.encoder.layers, encoder.rnns, strict=True):
-        layer.load_state_dict({name: theirs.get_parameter(their_name) for name, their_name in _LAYER_NAMES.items()})
+        layer.load_state_dict({name: theirs.get_parameter(their_name) for name, their_name in LAYER_NAMES.items()})
     if decoder.weight is not encoder.encoder.weight:
         ours.decoder.weight = nn.Parameter(decoder.weight.cpu().clone())
     if decoder.bias is not None:

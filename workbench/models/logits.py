@@ -1,7 +1,7 @@
 """Logits that are computed only if something looks at them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -32,10 +32,8 @@ class DeferredLogits(Tensor):
         logits._computed = None
         return logits
 
-    @property
-    def is_edited(self) -> bool:
-        """Whether someone changed the computed logits in place, so that the parts no longer describe them."""
-        return self._computed is not None and self._computed._version > 0
+    def set_meta(self, source: Tensor, as_copy: bool = False) -> None:
+        """fastai casts its results back to their input's class. Such a tensor has real values, and gets no parts."""
 
     def compute(self) -> Tensor:
         if self._computed is None:
@@ -59,7 +57,15 @@ class DeferredLogits(Tensor):
         return func(*_computed(args), **{name: _computed(value) for name, value in (kwargs or {}).items()})
 
 
+def is_deferred(logits: Tensor) -> TypeGuard[DeferredLogits]:
+    """Whether the parts describe these logits. They no longer do once someone has changed the values in place."""
+    has_parts = isinstance(logits, DeferredLogits) and hasattr(logits, "outputs")
+    return has_parts and getattr(vars(logits)["_computed"], "_version", 0) == 0
+
+
 def _computed(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_computed, value))
-    return value.compute() if isinstance(value, DeferredLogits) else value
+    if not isinstance(value, DeferredLogits):
+        return value
+    return value.compute() if hasattr(value, "outputs") else value.as_subclass(Tensor)

@@ -7,7 +7,7 @@ from torch.nn import functional
 from workbench.batching.stream import IGNORED
 from workbench.models.cross_entropy import mean_loss
 from workbench.models.encoder import gather_rows
-from workbench.models.logits import DeferredLogits
+from workbench.models.logits import DeferredLogits, is_deferred
 
 _FLATTENING = 0.75  # sampling by frequency to this power gives rare words a turn more often
 
@@ -49,7 +49,7 @@ class LanguageLoss(nn.Module):
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
         targets = targets.flatten()
-        if not isinstance(logits, DeferredLogits) or logits.is_edited or self.reduction != "mean":
+        if not is_deferred(logits) or self.reduction != "mean":
             flat = logits.flatten(0, -2).float()
             return functional.cross_entropy(flat, targets, ignore_index=IGNORED, reduction=self.reduction)
         weight, bias = logits.weight, logits.bias

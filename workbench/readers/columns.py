@@ -108,10 +108,20 @@ def _find_header(source: str, rows: list[Row], layout: Layout) -> int | None:
         return first_full
     if n_names[position] and position <= first_full and not _recurs(rows, position):
         return position
-    numbering = [cell.strip() for cell in rows[0].cells if cell.strip()]
-    if numbering in (["0", "1"], ["0", "1", "2"]) and len(rows) > 1 and not all(map(_is_number, rows[1].cells)):
-        return 0  # pandas' names for unnamed columns
-    return None
+    return 0 if _is_pandas_numbering(source, rows) else None
+
+
+def _is_pandas_numbering(source: str, rows: list[Row]) -> bool:
+    """Whether the first row is `0,1`: what pandas calls columns that have no names."""
+    first = rows[0]
+    if [cell for cell in first.cells if cell] not in (["0", "1"], ["0", "1", "2"]) or first.has_quotes:
+        return False
+    if len(rows) == 1 or all(map(_is_number, rows[1].cells)):
+        return False
+    if first.cells[0] and _recurs(rows, 0):
+        problem = "this may be data, or pandas' names for the columns; set header (--header or --no-header)"
+        raise WorkbenchError(f"{source}, row {first.number}: {problem}")
+    return True
 
 
 def _recurs(rows: list[Row], position: int) -> bool:

@@ -53,6 +53,13 @@ def _copy_members(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
                 shutil.copyfileobj(contents, target)
 
 
+def _convert_yelp(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
+    for path, contents in _members(*downloads.values()):
+        if path.name in dataset.files.values():
+            with (folder / path.name).open("wb") as target:  # these files spell a line break as \n
+                target.writelines(line.replace(b"\\n", b" ") for line in contents)
+
+
 def _convert_imdb(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
     reviews: dict[str, list[tuple[int, str, str]]] = {}
     for path, contents in _members(*downloads.values()):
@@ -91,7 +98,7 @@ def _zhang(archive: str, text: int | tuple[int, ...]) -> Dataset:
     return Dataset(
         addresses={f"https://s3.amazonaws.com/fast-ai-nlp/{archive}_csv.tgz": None},
         files={"train": "train.csv", "test": "test.csv"},
-        convert=_copy_members,
+        convert=_convert_yelp if "yelp" in archive else _copy_members,
         layout={"header": False, "label": 0, "text": text, "delimiter": ","},
     )
 

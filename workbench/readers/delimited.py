@@ -17,6 +17,9 @@ from workbench.readers.records import Layout, Row
 
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 200
+_QUOTE_AFTER_LABEL = re.compile(
+    rf'[^\s"]*[{_DELIMITERS}]"'
+)  # in a cell, a sign that the row was cut in the wrong place
 
 
 def read_delimited(path: Path, layout: Layout) -> list[Row]:
@@ -40,11 +43,13 @@ def find_delimiter(lines: list[str], layout: Layout) -> str:
         if not rows:
             return ()
         width, n_regular = Counter(map(len, rows)).most_common(1)[0]
-        header = max(rows, key=lambda cells: count_known_names(cells, layout))
+        unquoted = [cells for cells in rows if not any('"' in cell for cell in cells)]
+        header = max(unquoted, key=lambda cells: count_known_names(cells, layout), default=[])
         n_names = count_known_names(header, layout)
+        n_misquoted = sum(bool(_QUOTE_AFTER_LABEL.match(cells[0])) for cells in rows)
         columns = zip(*(cells for cells in rows if len(cells) == width), strict=True)
         fewest_values = min(len(set(column)) for column in columns)  # labels repeat; halves of sentences do not
-        return n_names, len(header) > 1 if n_names else width > 1, n_regular / len(rows), -fewest_values
+        return n_names, len(header) > 1 if n_names else width > 1, (n_regular - n_misquoted) / len(rows), -fewest_values
 
     return max(_DELIMITERS, key=tidiness)
 
@@ -68,7 +73,7 @@ def _quoted(path: Path, lines: list[str], delimiter: str) -> Iterator[Row]:
     start = 1
     try:
         for cells in reader:
-            yield Row(start, cells)
+            yield Row(start, cells, has_quotes='"' in lines[start - 1])
             start = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

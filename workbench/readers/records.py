@@ -27,6 +27,7 @@ class Layout:
 class Row:
     number: int  # as an editor or a spreadsheet shows it
     cells: list[str]
+    has_quotes: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

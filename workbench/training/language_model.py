@@ -15,7 +15,7 @@ from workbench.errors import require_at_least
 from workbench.evaluation.lanes import Lanes
 from workbench.models.encoder import rows_of
 from workbench.models.language_model import LanguageModel
-from workbench.models.logits import DeferredLogits
+from workbench.models.logits import DeferredLogits, is_deferred
 from workbench.models.loss import LanguageLoss, WordSampler, activation_penalty
 from workbench.models.settings import Dropouts, Shape
 from workbench.training.learner import TextLearner
@@ -67,7 +67,7 @@ class LanguageLearner(TextLearner):
     def scored_part(self) -> tuple[Tensor, tuple[Tensor, ...]] | None:
         is_target = self.yb[0] != IGNORED
         targets = self.yb[0][is_target][:, None]
-        if isinstance(self.pred, DeferredLogits) and not self.pred.is_edited:
+        if is_deferred(self.pred):
             outputs = self.pred.outputs[is_target][:, None]
             predictions: Tensor = DeferredLogits.of(outputs, outputs, self.pred.weight, self.pred.bias)
         else:

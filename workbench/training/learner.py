@@ -144,6 +144,8 @@ class TextLearner(Learner):
             self.n_epochs_done += n_epoch
 
     def _do_fit(self) -> None:
+        if self.start.epoch and hasattr(getattr(self, "progress", None), "mbar"):
+            self.progress.mbar.update(0)  # this starts the bar's clock
         for epoch in range(self.start.epoch, self.n_epoch):
             self.epoch = epoch
             self.dls.train.epoch = self.n_epochs_done + self.epoch

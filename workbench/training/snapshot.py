@@ -105,7 +105,7 @@ def plain(value: Any, device: torch.device | str = "cpu") -> Any:
     if isinstance(value, list | tuple | L):
         return (tuple if isinstance(value, tuple) else list)(plain(item, device) for item in value)
     if isinstance(value, torch.Tensor):
-        return value.detach().as_subclass(torch.Tensor).to(device)
+        return value.as_subclass(torch.Tensor).detach().to(device)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
