@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +15,7 @@ def numbers(text):
 
 def in_batches(sizes):
     edges = np.cumsum([0, *sizes])
-    return [{"input_ids": np.arange(a, b), "other": -np.arange(a, b)} for a, b in zip(edges, edges[1:], strict=False)]
+    return [{"input_ids": np.arange(a, b), "other": -np.arange(a, b)} for a, b in pairwise(edges)]
 
 
 def test_the_last_short_batch_is_kept(write):

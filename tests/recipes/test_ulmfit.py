@@ -91,7 +91,7 @@ def test_a_run_interrupted_again_and_again_ends_with_the_same_files(ulmfit, tmp_
     assert alone["lm"]["steps"] < resumed["resumed_from_step"] < sum(alone[stage]["steps"] for stage in STAGES)
     assert not list(tmp_path.rglob("checkpoint.pt"))
     assert "epoch" not in ulmfit("run", "--resume").err
-    assert "drop_mult was 0.5 and is now 0.1" in ulmfit("run", "--resume", "--classify-drop-mult", 0.1, status=1).err
+    assert "drop_mult was 0.3 and is now 0.1" in ulmfit("run", "--resume", "--classify-drop-mult", 0.1, status=1).err
 
 
 def test_an_existing_run_is_replaced_only_on_request(ulmfit, tmp_path):

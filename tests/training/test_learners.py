@@ -198,6 +198,13 @@ def test_a_frozen_encoder_runs_once_with_the_same_result(classifier_dls, demo):
     torch.testing.assert_close(*results, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("labels", [["good", "Good"], ["1", "1.0"], ["a", "a"]])
+def test_labels_must_name_at_least_two_distinct_classes(write, labels):
+    corpus = wb.read_labelled(write("label,text\n" + "".join(f"{label},x\n" for label in labels * 5)))
+    with pytest.raises(wb.WorkbenchError, match=r"look like one class|only the class"):
+        wb.classifier_dataloaders(corpus)
+
+
 def test_direction_travels_with_the_model(make_model, reviews, classifier_dls):
     backward = make_model(backwards=True)
     learn = wb.classifier_learner(classifier_dls, backward)

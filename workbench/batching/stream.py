@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from workbench.corpus.corpus import Corpus
 from workbench.corpus.ragged import Ragged
-from workbench.corpus.vocab import PAD_ID
+from workbench.corpus.vocab import PAD_ID, Vocab
 from workbench.errors import WorkbenchError, require_at_least
 
 IGNORED = -100  # a target that losses and metrics skip, as in torch and transformers
@@ -16,8 +17,10 @@ IGNORED = -100  # a target that losses and metrics skip, as in torch and transfo
 Ids = Ragged | np.ndarray | Tensor | Sequence[Any]
 
 
-def as_documents(ids: Ids) -> Ragged:
-    """A `Ragged` from a list of arrays. A single 1-D array is one document."""
+def as_documents(ids: Ids | Corpus, vocab: Vocab | None = None) -> Ragged:
+    """A `Ragged` from a list of arrays, or from a corpus and its `vocab`. A single 1-D array is one document."""
+    if isinstance(ids, Corpus) and vocab is not None:
+        return vocab.encode(ids)
     if isinstance(ids, Ragged):
         return ids
     if not isinstance(ids, np.ndarray | Tensor | list | tuple | range):

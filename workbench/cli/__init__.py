@@ -44,5 +44,5 @@ def _fail(message: str, status: int = 1) -> int:
     return status
 
 
-def _show_warning(message: Any, category: type[Warning], *details: Any) -> None:
+def _show_warning(message: Any, category: type[Warning], *details: Any, **more: Any) -> None:
     print(f"{'notice' if category is Notice else category.__name__}: {message}", file=sys.stderr)

@@ -138,7 +138,8 @@ def _methods(lm: Any, arguments: Arguments) -> dict[str, Any]:
             raise WorkbenchError(f"--{method}-{next(iter(values))} has no effect alone; add --{method}")
         return values
 
-    cache, dynamic, methods = chosen("cache", _CACHE_OPTIONS), chosen("dynamic", _DYNAMIC_OPTIONS), {}
+    cache, dynamic = chosen("cache", _CACHE_OPTIONS), chosen("dynamic", _DYNAMIC_OPTIONS)
+    methods: dict[str, Any] = {}
     valid = arguments.tune and lm.read(arguments.tune, **given(arguments, Layout))
     if arguments.cache:
         settings = wb.ContinuousCache(**cache)

@@ -65,7 +65,9 @@ def cache(arguments: Arguments) -> None:
     """List or clear the cached tokens and ids."""
     from workbench.corpus.cache import clear, entries, home
 
-    rows = [{"kind": entry.kind, "bytes": entry.n_bytes, "source": entry.source} for entry in entries()]
+    rows: list[dict[str, Any]] = [
+        {"kind": entry.kind, "bytes": entry.n_bytes, "source": entry.source} for entry in entries()
+    ]
     if arguments.clear:
         clear()
     elif rows and not arguments.json:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 
@@ -43,11 +44,8 @@ class Ragged:
 
     def take(self, rows: np.ndarray) -> "Ragged":
         """The given rows, in the given order."""
-        lengths = self.lengths[rows]
-        offsets = offsets_of(lengths)
-        positions = np.repeat(self.offsets[:-1][rows] - offsets[:-1], lengths)
-        positions += np.arange(offsets[-1])
-        return Ragged(self.flat[positions], offsets)
+        taken = pa.LargeListArray.from_arrays(self.offsets, self.flat).take(rows)
+        return Ragged(taken.values.to_numpy(), taken.offsets.to_numpy())
 
     def substitute(self, parts: "Ragged") -> "Ragged":
         """Replace each value `v` by all the values in `parts[v]`."""

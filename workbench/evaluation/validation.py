@@ -1,7 +1,6 @@
 """Exact perplexity for any language model: the calls that users make."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -79,8 +78,11 @@ def validate(
         if per_document:
             _refuse("scores per document", cache=cache, dynamic=dynamic)
             totals = recurrent.document_losses(model, recurrent.fresh_streams(documents, backwards), chosen)
-            n_unknown = [int((ids == UNK_ID).sum()) for ids in documents]
-            score = replace(score, documents=_document_table(totals, documents.lengths, n_unknown, corpus))
+            scores = [
+                Score(total_loss=total, n_targets=len(row), n_unknown=int((row == UNK_ID).sum()))
+                for total, row in zip(totals, documents, strict=True)
+            ]
+            score = replace(score, documents=_document_table(scores, corpus))
     if corpus is None:
         return score
     is_characters = isinstance(corpus.tokenizer, Characters)
@@ -118,9 +120,7 @@ def _refuse(subject: str, **settings: Any) -> None:
 def _prepare(model: Any, ids: Ids | Corpus | str, backwards: bool | None) -> tuple[Any, Ragged, bool]:
     if isinstance(model, TextModel) and not isinstance(model, LanguageModel):
         raise WorkbenchError("a classifier has no perplexity; give the language model that it came from")
-    documents = as_documents(
-        model.reading.vocab.encode(ids) if isinstance(ids, Corpus) and isinstance(model, TextModel) else ids
-    )
+    documents = as_documents(ids, model.reading.vocab if isinstance(model, TextModel) else None)
     if is_fastai_language_model(model):
         model = from_fastai(model)
     _check_ids(documents.flat, len(model.decoder_weight) if isinstance(model, LanguageModel) else None)
@@ -175,8 +175,7 @@ def _validate_transformer(
             texts = [] if corpus is None else corpus.texts.to_pylist()
             streams = [transformer.encode_text(each, tokenizer) for each in texts] or as_documents(source)
             scores = [add_up(scorer(each), scorer.n_targets(each), unknown, False) for each in streams]
-            columns = ([getattr(each, name) for each in scores] for name in ("total_loss", "n_targets", "n_unknown"))
-            score = replace(score, documents=_document_table(*columns, corpus))
+            score = replace(score, documents=_document_table(scores, corpus))
     if text is None or corpus is None:
         return score
     transformer.notify_if_word_level(text)
@@ -194,12 +193,11 @@ def _with_text(score: Score, corpus: Corpus) -> Score:
     return replace(score, n_words=int(corpus.n_words.sum()), n_bytes=int(corpus.n_bytes.sum()))
 
 
-def _document_table(
-    totals: Iterable[float], n_targets: Iterable[int], n_unknown: Iterable[int], corpus: Corpus | None
-) -> "pd.DataFrame":
+def _document_table(scores: list[Score], corpus: Corpus | None) -> "pd.DataFrame":
     import pandas as pd
 
-    table = pd.DataFrame({"total_loss": totals, "n_targets": n_targets, "n_unknown": n_unknown})
+    names = ("total_loss", "n_targets", "n_unknown")
+    table = pd.DataFrame({name: [getattr(score, name) for score in scores] for name in names})
     table["loss"] = table.total_loss / table.n_targets
     table["perplexity"] = table.loss.map(exp)
     if corpus is not None:

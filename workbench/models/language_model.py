@@ -50,7 +50,7 @@ class LanguageModel(TextModel):
     def parameter_groups(self) -> list[list[nn.Parameter]]:
         """Each layer, then the embedding with the decoder, in fastai's order: `freeze` leaves the words to train."""
         layers = [list(layer.parameters()) for layer in self.encoder.layers]
-        return [*layers, [self.encoder.embedding.weight, *self.decoder.parameters()]]
+        return [*layers, [*self.encoder.embedding.parameters(), *self.decoder.parameters()]]
 
     @torch.no_grad()
     def take_weights(self, source: TextModel) -> None:

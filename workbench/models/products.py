@@ -7,6 +7,7 @@ which uses it. A product written as a 1x1 convolution measures twice as fast the
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 _HAS_WIDE_KERNELS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _MIN_ROWS = 64  # below this, reordering the weights costs more than it saves
@@ -31,7 +32,7 @@ def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     if not _suits_convolution(left):
         return left.T @ right
     shape = (left.shape[1], right.shape[1])
-    return torch.nn.grad.conv2d_weight(_as_image(right), (*shape, 1, 1), _as_image(left)).view(shape)
+    return conv2d_weight(_as_image(right), (*shape, 1, 1), _as_image(left)).view(shape)
 
 
 def _suits_convolution(rows: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """What language models and classifiers share."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import torch
@@ -21,11 +22,15 @@ class Reading:
     backwards: bool = False
 
 
-class TextModel(nn.Module):
+class TextModel(nn.Module, ABC):
     def __init__(self, reading: Reading, shape: Shape, dropouts: Dropouts) -> None:
         super().__init__()
         self.reading = reading
         self.encoder = Encoder(len(reading.vocab), shape, dropouts)
+
+    @abstractmethod
+    def parameter_groups(self) -> list[list[nn.Parameter]]:
+        """The groups that are frozen, and given learning rates, together."""
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.encoder.layers.parameters() if parameter.ndim == 2]

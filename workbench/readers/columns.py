@@ -72,11 +72,11 @@ def _regular_table(source: str, all_rows: list[Row], layout: Layout) -> _Table:
     has_one_column = all(len(row.cells) <= 1 for row in all_rows)  # there, `""` is an empty text and not an empty row
     rows = [row for row in all_rows if any(map(str.strip, row.cells)) or (has_one_column and row.cells == [""])]
     header_at = _find_header(source, rows, layout)
-    header, body = (None, rows) if header_at is None else (rows[header_at], rows[header_at + 1 :])
+    header, body = (None, _without_title(rows)) if header_at is None else (rows[header_at], rows[header_at + 1 :])
     if not body:
         raise WorkbenchError(f"{source} has no rows of data")
     width = len(header.cells) if header else Counter(len(row.cells) for row in body).most_common(1)[0][0]
-    table = _Table(source, header and [name.strip() for name in header.cells], body)
+    table = _Table(source, [name.strip() for name in header.cells] if header else None, body)
     needed = width if header is None else max(1, *(i + 1 for i, name in enumerate(header.cells) if name.strip()), 0)
     for row in body:
         if len(row.cells) != width:
@@ -94,7 +94,9 @@ def _find_header(source: str, rows: list[Row], layout: Layout) -> int | None:
     if layout.header is False or not rows:
         return None
     top = rows[:_MAX_TITLE_ROWS]
-    n_names = [count_known_names(row.cells, layout) for row in top]
+    widest = max(map(_n_filled, top))
+    is_title = [widest > 1 and _n_filled(row) == 1 and bool(row.cells[0]) for row in top]  # even if it is "Reviews"
+    n_names = [0 if skip else count_known_names(row.cells, layout) for row, skip in zip(top, is_title, strict=True)]
     position = n_names.index(max(n_names))
     if n_names[position] >= 2:
         if data := next((row for i, row in enumerate(top[:position]) if _n_filled(row) > 1 and _recurs(rows, i)), None):
@@ -102,13 +104,21 @@ def _find_header(source: str, rows: list[Row], layout: Layout) -> int | None:
             raise WorkbenchError(f"{source}, row {data.number}: {problem}")
         return position
     # With one known name or none, the first full row is a header only if it is unlike those below it.
-    widest = max(map(_n_filled, top))
     first_full = next(i for i, row in enumerate(top) if _n_filled(row) >= min(2, widest))
     if layout.header:
         return first_full
     if n_names[position] and position <= first_full and not _recurs(rows, position):
         return position
     return 0 if _is_pandas_numbering(source, rows) else None
+
+
+def _without_title(rows: list[Row]) -> list[Row]:
+    """Above a table that has no header, a title is lone cells that are no labels, with an empty row below them."""
+    start = next((i for i, row in enumerate(rows[:_MAX_TITLE_ROWS]) if _n_filled(row) > 1), 0)
+    is_set_apart = start > 0 and rows[start].number > rows[start - 1].number + 1 + rows[start - 1].has_quotes
+    is_regular = all(len(row.cells) == len(rows[start].cells) for row in rows[start:])
+    is_data = any(_recurs(rows, i) or _is_number(rows[i].cells[0]) or not rows[i].cells[0] for i in range(start))
+    return rows[start:] if is_set_apart and is_regular and len(rows) > 2 * start and not is_data else rows
 
 
 def _is_pandas_numbering(source: str, rows: list[Row]) -> bool:
@@ -150,7 +160,7 @@ def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[
     if not texts and label is None and len(free) == 2:
         label = _likelier_label(table, *free)
         free.remove(label)
-    if not texts and (len(free) == 1 or width == 1):
+    if not texts and (len(free) == 1 or (width == 1 and label is None)):
         texts = [free.pop() if free else 0]
     if texts and label is None and needs_labels and len(free) == 1 and not _counts_rows(table.column(free[0])):
         label = free[0]
@@ -221,7 +231,7 @@ def _check_first_row_is_data(table: _Table, text: int, label: int | None) -> Non
         is_data = not (first.cells[text].isidentifier() and len(others) > 2 and all(" " in cell for cell in others))
         reason = "it is one word, and every other text has several"
     else:
-        is_data = _starts_with_a_label(table.column(label))
+        is_data = not first.cells[label].strip() or _starts_with_a_label(table.column(label))
         reason = f"its label {first.cells[label][:30]!r} never comes up again"
     if not is_data:
         raise table.error(f"this may be a header, because {reason}; set header (--header or --no-header)", first)

@@ -55,17 +55,17 @@ def tokenize_texts(texts: Iterable[str], tokenizer: Tokenizer) -> Corpus:
 
 
 def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bool) -> Corpus:
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path:
-        source, layout = locate(source, layout)
-    name = str(source) if is_path else type(source).__name__
+    path, name = None, type(source).__name__
+    if isinstance(source, str | os.PathLike):
+        path, layout = locate(source, layout)
+        name = str(path)
     batches: Iterable[Records]
-    if is_path and (layout.format or not source.is_dir()):
+    if path is not None and (layout.format or not path.is_dir()):
         # The suffixes choose the format, so they count as a setting.
-        contents = [digest_of(source), source.suffixes[-2:], asdict(layout), needs_labels]
-        batches = file_records(source, layout, needs_labels)
+        contents = [digest_of(path), path.suffixes[-2:], asdict(layout), needs_labels]
+        batches = file_records(path, layout, needs_labels)
     else:
-        records = other_records(source, name, layout, needs_labels)
+        records = other_records(path or source, name, layout, needs_labels)
         contents, batches = [records.texts, list(records.rows), records.labels, records.is_valid], [records]
     key = cache.key(contents, tokenizer.settings()) if tokenizer.cacheable else None
     arrays = cache.cached("tokens", key, f"{name}, {tokenizer}", lambda: tokenize_records(batches, tokenizer, name))

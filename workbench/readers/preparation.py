@@ -72,7 +72,7 @@ def _fingerprint(text: str) -> bytes:
 
 
 def _spool_distinct(articles: Iterable[str], spool: IO[bytes]) -> tuple[list[tuple[int, int]], int]:
-    """Copy the articles to disk, so that they can be shuffled in little memory. Returns their places and the repeats."""
+    """Copy the articles to disk, to shuffle them in little memory. Returns their places, and how many repeated."""
     spans: dict[bytes, tuple[int, int]] = {}
     n_articles = 0
     with progress("reading", unit="articles") as bar:

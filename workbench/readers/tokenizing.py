@@ -17,6 +17,7 @@ from workbench.corpus.ragged import Ragged
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import Tokens, strings
 from workbench.errors import WorkbenchError
+from workbench.memory import reusing_memory
 from workbench.progress import progress
 from workbench.readers.records import Records
 
@@ -48,7 +49,7 @@ def tokenize_records(batches: Iterable[Records], tokenizer: Tokenizer, name: str
             yield from (texts[start:end] for start, end in pairwise([0, *cuts, len(texts)]))
 
     tokenized = []
-    with progress(f"tokenizing {name}") as bar:
+    with progress(f"tokenizing {name}") as bar, reusing_memory():
         for piece in _split_pieces(pieces(), tokenizer):
             tokenized.append(piece)
             bar.update(len(piece.codes.flat))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from workbench.errors import WorkbenchError, require_at_least
 from workbench.settings import setting
@@ -39,18 +40,25 @@ class Output:
 @dataclass(frozen=True, kw_only=True)
 class Training:
     epochs: int | None = setting(1, "passes over the training text")
-    lr: float = setting(1e-2, "the peak learning rate")
-    batch_size: int = setting(32, "rows per step, over all processes")
-    drop_mult: float = setting(0.3, "a factor on all five dropout rates")
+    lr: float | None = setting(None, "the peak learning rate; the default depends on the stage and the model's width")
+    batch_size: int = setting(64, "rows per step, over all processes")
+    drop_mult: float = setting(0.1, "a factor on all five dropout rates; raise it for many epochs")
     wd: float = setting(0.01, "decoupled weight decay")
+    rising: float = setting(0.05, "the share of the steps in which the learning rate rises")
     seed: int = setting(0, "for weights, dropout, data order and held-out rows")
     precision: str = setting("auto", "bfloat16, float32, or auto: bfloat16 where the hardware has it")
     optimizer: str = setting("muon", "muon (for the hidden matrices, with Adam for the rest) or adam")
     device: str | None = setting(None, "cpu or cuda; the default is the GPU if there is one")
+    small_lr: ClassVar[float] = 3e-2  # the default up to the `small` shape's width
+
+    def peak_rate(self, embedding_size: int) -> float:
+        return self.small_lr * min(1, 128 / embedding_size) if self.lr is None else self.lr
 
     def __post_init__(self) -> None:
         require_at_least(1, epochs=self.epochs, batch_size=self.batch_size)
         require_at_least(0, lr=self.lr, drop_mult=self.drop_mult, wd=self.wd, seed=self.seed)
+        if not 0 < self.rising < 1:
+            raise WorkbenchError(f"rising must be between 0 and 1, got {self.rising}")
         for name, choices in [("precision", ("auto", "bfloat16", "float32")), ("optimizer", ("muon", "adam"))]:
             if getattr(self, name) not in choices:
                 raise WorkbenchError(f"{name} must be one of {', '.join(choices)}, got {getattr(self, name)!r}")
@@ -59,6 +67,8 @@ class Training:
 @dataclass(frozen=True, kw_only=True)
 class LanguageTraining(Training):
     bptt: int = setting(35, "the length of a training window")
+    alpha: float = setting(0.0, "the weight of AR, the penalty on large outputs; the papers use 2")
+    beta: float = setting(0.0, "the weight of TAR, the penalty on changing outputs; the papers use 1")
     samples: int = setting(1500, "words in the training softmax besides the targets; 0 uses them all")
     unigram_bias: bool = setting(True, "start new words' decoder bias at their log frequency")
     max_vocab: int | None = setting(None, "the most words to keep")
@@ -68,7 +78,7 @@ class LanguageTraining(Training):
         super().__post_init__()
         require_at_least(1, bptt=self.bptt, min_freq=self.min_freq)
         require_at_least(3, max_vocab=self.max_vocab)
-        require_at_least(0, samples=self.samples)
+        require_at_least(0, samples=self.samples, alpha=self.alpha, beta=self.beta)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,14 +91,18 @@ class Pretraining(LanguageTraining):
 class Finetuning(LanguageTraining):
     max_vocab: int | None = 60_000
     min_freq: int = 2
+    small_lr = 2e-2
     rate_factor: float = setting(1.3, "each earlier parameter group learns this many times more slowly")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classifying(Training):
     epochs: int | None = setting(None, "passes with every layer unfrozen; the default is 2, or more for a small set")
-    drop_mult: float = 0.5
-    rate_factor: float = setting(2.6, "each earlier parameter group learns this many times more slowly")
+    batch_size: int = 32
+    drop_mult: float = 0.3
+    rising: float = 0.1
+    small_lr = 1e-2
+    rate_factor: float = setting(1.2, "each earlier parameter group learns this many times more slowly")
     max_tokens: int = setting(8192, "about the most tokens in a batch")
     reuse_features: bool = setting(True, "run a frozen encoder once, without dropout")
     labels: int | None = setting(None, "train on a seeded, stratified sample of this many rows")

@@ -37,7 +37,7 @@ def pretrain(
     settings = settings or Pretraining()
     vocab = Vocab.build(train, settings.max_vocab, settings.min_freq)
     learn = _lm_learner(train, valid, vocab, settings, settings.backwards, preset=settings.preset)
-    return _train_language_model(learn, out, settings, settings.lr, valid, test)
+    return _train_language_model(learn, out, settings, _peak_rate(learn, settings), valid, test)
 
 
 def finetune(lm: Loaded[Any], train: Corpus, valid: Corpus, out: Out, settings: Finetuning | None = None) -> Summary:
@@ -47,7 +47,8 @@ def finetune(lm: Loaded[Any], train: Corpus, valid: Corpus, out: Out, settings: 
     vocab = _target_vocab(lm.vocab, train, settings)
     learn = _lm_learner(train, valid, vocab, settings, lm.backwards, pretrained=lm)
     learn.unfreeze()
-    return _train_language_model(learn, out, settings, learn.discriminative(settings.lr, settings.rate_factor), valid)
+    rates = learn.discriminative(_peak_rate(learn, settings), settings.rate_factor)
+    return _train_language_model(learn, out, settings, rates, valid)
 
 
 def classify(
@@ -73,18 +74,7 @@ def classify(
 
     with _stage(out, learn, settings) as run:
         if not run.is_finished:
-            enough = min(_MAX_CLASSIFIER_EPOCHS, -(-_MIN_CLASSIFIER_STEPS // len(dls.train)))
-            epochs = settings.epochs or max(2, enough)
-            if settings.from_scratch:
-                learn.fit_slanted(epochs + 2, settings.lr)
-            else:
-                for first_unfrozen, n_epochs, lr in [
-                    (-1, 1, settings.lr),
-                    (-2, 1, settings.lr),
-                    (0, epochs, settings.lr / 2),
-                ]:
-                    learn.freeze_to(first_unfrozen)
-                    learn.fit_slanted(n_epochs, learn.discriminative(lr, settings.rate_factor))
+            _fit_classifier(learn, settings)
             _, loss, accuracy = learn.recorder.values[-1]
             run.finish(valid={"accuracy": accuracy, "loss": loss, "n_documents": len(dls.valid_ds)})
         return _result(
@@ -92,11 +82,24 @@ def classify(
         )
 
 
+def _fit_classifier(learn: TextLearner, settings: Classifying) -> None:
+    n_steps = len(learn.dls.train)
+    epochs = settings.epochs or min(_MAX_CLASSIFIER_EPOCHS, max(2, math.ceil(_MIN_CLASSIFIER_STEPS / n_steps)))
+    lr = _peak_rate(learn, settings)
+    if settings.from_scratch:  # the same number of epochs, with nothing to protect
+        learn.fit_slanted(epochs + 2, lr, rising=settings.rising)
+        return
+    for first_unfrozen, n_epochs in [(-1, 1), (-2, 1), (0, epochs)]:
+        learn.freeze_to(first_unfrozen)
+        learn.fit_slanted(n_epochs, learn.discriminative(lr, settings.rate_factor), rising=settings.rising)
+
+
 def _lm_learner(
     train: Corpus, valid: Corpus, vocab: Vocab, settings: LanguageTraining, backwards: bool, **start: Any
 ) -> TextLearner:
     dls = lm_dataloaders(train, valid, vocab, bptt=settings.bptt, backwards=backwards, **_loader_options(settings))
-    return _seeded(lm_learner, dls, settings, samples=settings.samples, unigram_bias=settings.unigram_bias, **start)
+    options = {name: getattr(settings, name) for name in ("alpha", "beta", "samples", "unigram_bias")}
+    return _seeded(lm_learner, dls, settings, **options, **start)
 
 
 def _train_language_model(
@@ -108,7 +111,7 @@ def _train_language_model(
     with _stage(out, learn, settings) as run:
         if not run.is_finished:
             run.measure("valid_perplexity_before", lambda: score(learn.model, valid)["perplexity"])
-            learn.fit_slanted(settings.epochs or 1, lr)
+            learn.fit_slanted(settings.epochs or 1, lr, rising=settings.rising)
             _, loss, perplexity = learn.recorder.values[-1]
             figures = {"loss": loss, "perplexity": perplexity, "n_targets": valid.n_tokens - 1}
             if isinstance(valid.tokenizer, Characters):
@@ -123,6 +126,10 @@ def _target_vocab(known: Vocab, train: Corpus, settings: Finetuning) -> Vocab:
     words = [word for word in Vocab.build(train) if word in frequent or word in known]
     is_open = not train.tokenizer.closed_vocabulary()
     return Vocab(Vocab([*words, *known]).tokens[: settings.max_vocab] if is_open else words)
+
+
+def _peak_rate(learn: TextLearner, settings: Training) -> float:
+    return settings.peak_rate(learn.model.encoder.shape.embedding)
 
 
 def _loader_options(settings: Training) -> dict[str, Any]:

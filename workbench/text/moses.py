@@ -64,7 +64,7 @@ class Moses(Tokenizer):
         if self.drop_line_breaks:
             texts = pc.replace_substring_regex(texts, r"<(?i:br) ?/?>", " ")
         words = split_words(texts)
-        keys = words.codes.flat * np.int64(_N_CONTEXTS) + self._contexts(words)
+        keys = words.codes.flat * _N_CONTEXTS + self._contexts(words)
         is_used = np.zeros(len(words.table) * _N_CONTEXTS, bool)
         is_used[keys] = True
         codes, contexts = np.divmod(np.flatnonzero(is_used), _N_CONTEXTS)

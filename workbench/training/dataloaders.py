@@ -1,5 +1,7 @@
 """fastai `DataLoaders` for language models and classifiers."""
 
+import re
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -44,9 +46,7 @@ def lm_dataloaders(
     require_at_least(0, seed=seed)
     if vocab is None and isinstance(train, Corpus):
         vocab = Vocab.build(train)
-    splits = [
-        as_documents(vocab.encode(part) if vocab and isinstance(part, Corpus) else part) for part in (train, valid)
-    ]
+    splits = [as_documents(part, vocab) for part in (train, valid)]
     for name, ids in zip(["training", "validation"], splits, strict=True):
         if len(ids.flat) < 2:
             raise WorkbenchError(f"the {name} text has {len(ids.flat)} tokens; a language model needs at least 2")
@@ -116,4 +116,11 @@ def training_classes(train: Corpus) -> list[str]:
         raise WorkbenchError(f"{train.name} has only the class {classes[0]!r} to train on; add rows of another")
     if len(classes) == len(train) > 20:
         raise WorkbenchError(f"{train.name} has a different label in every row; choose the column with label (--label)")
+    spellings: dict[str, str] = {}
+    for name in classes:
+        other = spellings.setdefault(re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold()), name)
+        if other != name:
+            row = train.rows[train.labels.tolist().index(name)]
+            problem = f"the labels {name!r} and {other!r} look like one class"
+            raise WorkbenchError(f"{train.name}, row {row}: {problem}; spell them alike, or rename one")
     return classes

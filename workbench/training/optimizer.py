@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al. 2024: five steps bring singular values near 1
 _NEWTON_SCHULZ_STEPS = 5
 _MUON_MOMENTUM = 0.9
-_MUON_RMS = 0.2  # the usual size of an Adam step, so that one learning rate serves both
+_MUON_RMS = 0.1  # of a step at a learning rate of 1: near Adam's, so that one rate serves both
 
 
 class FusedOptimizer(Optimizer):

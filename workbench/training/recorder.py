@@ -13,6 +13,8 @@ STEPS_BETWEEN_WAITS = 50  # on a GPU, how often the host reads a value back
 
 
 class SmoothLoss(AvgSmoothLoss):
+    val: Tensor
+
     def accumulate(self, learn: Any) -> None:
         loss = learn.loss.detach().float().mean()
         self.count += 1
@@ -42,7 +44,7 @@ class ExactRecorder(Recorder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.smooth_loss = SmoothLoss(self.smooth_loss.beta)
+        self.smooth_loss = SmoothLoss()
 
     @property
     def can_share_out(self) -> bool:
