@@ -16,7 +16,7 @@ from stock import DEVICE, SHAPES, StepClock, one_stream_loss, read_ids, stock_le
 import workbench as wb
 
 SAME_MATHEMATICS = {"precision": "float32", "optimizer": "adam", "samples": 0, "unigram_bias": False}
-N_REVIEWS = 2500  # fastai would need half an hour for them all on two cores
+N_REVIEWS = 2500
 
 
 def step_time(data: Path, shape: str, options: dict[str, Any] | None) -> tuple[float, float]:
@@ -81,15 +81,16 @@ def quality(data: Path, name: str, rates: tuple[float, ...]) -> None:
         report(f"time to quality on {name}", ours, peer, f"fastai at {lr}", note)
 
 
-def classifier_times(data: Path, is_ours: bool) -> tuple[float, float]:
-    """Seconds for an epoch with every layer unfrozen, and for predicting as many reviews. Both get the same ids."""
+def classifier_times(data: Path, is_ours: bool) -> list[float]:
+    """Seconds for an epoch with every layer unfrozen, for predicting from the same ids, and from raw texts."""
     from fastai.text import all as fastai
 
     train, held_out = wb.read_imdb(data / "imdb/train.csv.bz2").sample(2 * N_REVIEWS).split(0.5)
     vocab = wb.Vocab.build(train, min_freq=2)
+    texts = held_out.texts.to_pylist()
     if is_ours:
         learn = wb.classifier_learner(wb.classifier_dataloaders(train, held_out[:32], vocab))
-        predict = partial(learn.predict, held_out)
+        predict, predict_texts = partial(learn.predict, held_out), partial(learn.predict, texts)
     else:
 
         def loader(corpus: wb.Corpus, **options: Any) -> Any:
@@ -103,13 +104,19 @@ def classifier_times(data: Path, is_ours: bool) -> tuple[float, float]:
         options = {"config": SHAPES["small"], "pretrained": False, "n_out": 2, "loss_func": loss}
         learn = fastai.text_classifier_learner(dls, fastai.AWD_LSTM, **options)
         predict = partial(learn.get_preds, dl=loader(held_out))
+        to_ids = fastai.Pipeline([fastai.Tokenizer(fastai.WordTokenizer()), fastai.Numericalize(vocab.tokens)])
+
+        def predict_texts() -> Any:
+            rows = [(to_ids(text),) for text in texts]
+            return learn.get_preds(dl=fastai.SortedDL(rows, bs=32, before_batch=fastai.Pad_Chunk(), num_workers=0))
+
     with learn.no_bar(), learn.no_logging():
-        return timed(lambda: learn.fit(1, 1e-3))[0], timed(predict)[0]
+        return [timed(work)[0] for work in (partial(learn.fit, 1, 1e-3), predict, predict_texts)]
 
 
 def classifier(data: Path) -> None:
     ours, peer = (isolated(classifier_times, data, is_ours) for is_ours in (True, False))
-    for index, name in enumerate(["a classifier epoch", "prediction"]):
+    for index, name in enumerate(["a classifier epoch", "prediction from ids", "prediction from raw texts"]):
         report(f"{name} on {N_REVIEWS:,} reviews", ours[index], peer[index], "fastai")
 
 

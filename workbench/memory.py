@@ -5,10 +5,8 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# From malloc.h: the parameters of `mallopt`, and the values at which glibc's own tuning ends up.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
-_USUAL = {_TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 2**16}
-_REUSING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # parameters of `mallopt`, from malloc.h
+_USUAL_TRIM, _LARGEST_REUSED = 2**26, 2**25  # where glibc's own tuning ends up
 
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _depth = 0
@@ -16,23 +14,28 @@ _depth = 0
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Keep freed memory in the process until the block ends.
+    """Keep freed blocks of up to 32 MB in the process until the block ends.
 
-    glibc hands large blocks back to the system at once, so each training step would fault the same pages in again.
-    That measured 40% of a `small` step.
+    glibc otherwise hands them back to the system, and each training step faults the same pages in again.
     """
     global _depth
     _depth += 1
-    _apply(_REUSING)
+    _set_trim_threshold(2**31 - 1)
     try:
         yield
     finally:
         _depth -= 1
         if not _depth:
-            _apply(_USUAL)
+            _set_trim_threshold(_USUAL_TRIM)
 
 
-def _apply(settings: dict[int, int]) -> None:
+def release_unused() -> None:
+    """Give back the holes that small, long-lived objects leave in the heap. They add up over thousands of steps."""
     if _glibc is not None:
-        for parameter, value in settings.items():
-            _glibc.mallopt(parameter, value)
+        _glibc.malloc_trim(0)
+
+
+def _set_trim_threshold(n_bytes: int) -> None:
+    if _glibc is not None:
+        _glibc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED)
+        _glibc.mallopt(_TRIM_THRESHOLD, n_bytes)

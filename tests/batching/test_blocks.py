@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import workbench as wb
 
@@ -87,3 +87,15 @@ def test_workers_give_the_same_blocks_in_the_same_order():
     for epoch in range(2):
         stream.set_epoch(epoch)
         assert [block["input_ids"].tolist() for block in loader] == [block["input_ids"].tolist() for block in stream]
+
+
+def test_items_are_shared_out_only_once():
+    class SharesItself(IterableDataset):
+        def __iter__(self):
+            return iter(range(get_worker_info().id, 20, 2))
+
+    def through_a_generator():
+        yield from wb.shuffled(range(20))
+
+    for source in (SharesItself(), through_a_generator()):
+        assert sorted(DataLoader(wb.shuffled(source), batch_size=None, num_workers=2)) == list(range(20))

@@ -44,6 +44,8 @@ def test_every_token_is_a_target_once(make_hf_tokenizer, random_ids, name, n_tok
 def test_ids_documents_and_mistakes(make_hf_tokenizer):
     model, tokenizer = AutoModelForCausalLM.from_config(CONFIGS["gpt2"]), make_hf_tokenizer()
     assert wb.validate(model, [3, 4, 5]).loss == wb.validate(model, "w3 w4 w5", tokenizer=tokenizer).loss
+    with_begin = {"tokenizer": make_hf_tokenizer(needs_begin=True)}
+    assert wb.validate(model, [1, 3, 4], **with_begin).loss == wb.validate(model, "w3 w4", **with_begin).loss
     table = wb.validate(model, ["w9 w8", "", "w3 w4 w5"], tokenizer=tokenizer, per_document=True).documents
     assert table.n_targets.tolist() == [1, 0, 2]
     assert table.loss[2] == pytest.approx(wb.validate(model, [3, 4, 5]).loss)

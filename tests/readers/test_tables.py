@@ -64,6 +64,11 @@ def test_other_formats(write, tmp_path):
         assert contents(wb.read_labelled(source)) == (LABELS, TEXTS)
 
 
+def test_a_text_that_starts_like_a_formula_stays_text(tmp_path):
+    FRAME.assign(text="=) lovely").to_excel(tmp_path / "a.xlsx")
+    assert wb.read_labelled(tmp_path / "a.xlsx").texts.to_pylist() == ["=) lovely"] * 4
+
+
 def test_several_sheets_need_a_choice(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
         FRAME.to_excel(writer, sheet_name="train")
@@ -155,10 +160,34 @@ def test_a_validation_column_is_honoured(write):
     assert (train.texts.to_pylist(), valid.texts.to_pylist()) == (["a", "c"], ["b"])
 
 
-@pytest.mark.parametrize("text", ['text\n"a, b"\n""\nc\n', 'id,review\n1,"a, b"\n2,\n3,c\n', '"a, b"\n""\nc\n'])
+@pytest.mark.parametrize(
+    "text", ['text\n"a, b"\n""\nc\n', 'id,review\n1,"a, b"\n2,\n3,c\n', '"a, b"\n""\nc\n', ',post\n0,"a, b"\n1,\n2,c\n']
+)
 def test_tables_without_labels(write, text):
     corpus = wb.read_texts(write(text))
     assert (corpus.texts.to_pylist(), corpus.labels) == (["a, b", "", "c"], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.jsonl", '{"post": "a long text", "author": "bob"}\n', "which column is the text"),
+        ("a.csv", "Customer review\nGood film\nBad\n", "may be a header"),
+        ("a.csv", "utterance\nGood film\nBad\nNot bad\n", "may be a header"),
+    ],
+)
+def test_the_text_column_is_never_a_silent_guess(write, name, text, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        wb.read_texts(write(text, name))
+
+
+def test_a_table_named_txt_reads_the_same_with_and_without_labels(write):
+    assert wb.read_texts(write(HEADERLESS, "a.txt")).texts.to_pylist() == TEXTS
+
+
+def test_test_rows_are_held_out_of_unlabelled_text(write):
+    train, _ = wb.read_texts(write("text,split\na,train\nb,valid\nc,test\n")).split()
+    assert train.texts.to_pylist() == ["a"]
 
 
 def test_missing_values_in_memory_name_their_row():
@@ -175,6 +204,9 @@ def test_class_folders(write, tmp_path):
     assert wb.read_labelled(tmp_path / "train").labelled().labels.tolist() == ["neg", "pos"]
     with pytest.raises(wb.WorkbenchError, match="did you mean"):
         wb.read_imdb(tmp_path)
+    write("a review", "train/stray.txt")
+    with pytest.raises(wb.WorkbenchError, match=r"stray\.txt is beside"):
+        wb.read_texts(tmp_path / "train")
 
 
 def test_trec(write):

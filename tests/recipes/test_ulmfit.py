@@ -61,8 +61,8 @@ def test_the_saved_models_give_the_reported_figures(ulmfit, cli, sample, tmp_pat
 def test_test_text_changes_no_weight_and_held_out_words_are_unknown(ulmfit, write, reviews, tmp_path):
     frame = pd.DataFrame({"label": reviews.labels, "text": reviews.texts.to_pylist(), "is_valid": False})
     frame.loc[::10, ["text", "is_valid"]] = ["heldout heldout", True]
-    train, extra = write(frame.to_csv(index=False)), write("extra extra\nheldout heldout\n", "extra.txt")
-    ulmfit("a", "--unlabelled", extra, train=train)
+    train, extra = write(frame.to_csv(index=False)), write("extra extra\nheldout heldout\nsecret secret\n", "extra.txt")
+    ulmfit("a", "--unlabelled", write("extra extra\n", "clean.txt"), train=train)
     ulmfit("b", "--unlabelled", extra, train=train, test=write("0,secret secret\n1,secret\n", "test.csv"))
     assert weight_files(tmp_path / "a") == weight_files(tmp_path / "b")
     assert [word in wb.load(tmp_path / "b/classifier").vocab for word in ("extra", "heldout", "secret")] == [
@@ -75,8 +75,8 @@ def test_test_text_changes_no_weight_and_held_out_words_are_unknown(ulmfit, writ
 def test_a_run_interrupted_again_and_again_ends_with_the_same_files(ulmfit, tmp_path, monkeypatch):
     alone, write, n_writes = ulmfit("alone").json, Checkpoint._write, []
 
-    def write_then_stop(self, position):
-        write(self, position)
+    def write_then_stop(self, *arguments):
+        write(self, *arguments)
         n_writes.append(1)
         if len(n_writes) % 7 == 0:
             raise KeyboardInterrupt
@@ -89,7 +89,7 @@ def test_a_run_interrupted_again_and_again_ends_with_the_same_files(ulmfit, tmp_
     assert weight_files(tmp_path / "run") == weight_files(tmp_path / "alone")
     assert resumed["accuracy"] == alone["accuracy"]
     assert alone["lm"]["steps"] < resumed["resumed_from_step"] < sum(alone[stage]["steps"] for stage in STAGES)
-    assert not list(tmp_path.rglob("checkpoint.pt"))
+    assert not list(tmp_path.rglob("checkpoint*"))
     assert "epoch" not in ulmfit("run", "--resume").err
     assert "drop_mult was 0.3 and is now 0.1" in ulmfit("run", "--resume", "--classify-drop-mult", 0.1, status=1).err
 
@@ -101,6 +101,13 @@ def test_an_existing_run_is_replaced_only_on_request(ulmfit, tmp_path):
     assert weight_files(tmp_path / "run") == before
     ulmfit("run", "--seed", 1, "--overwrite")
     assert not set(weight_files(tmp_path / "run")) & set(before)
+
+
+def test_a_path_in_the_home_folder_is_guarded_too(wiki, make_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    wb.save(make_model(), "~/lm")
+    with pytest.raises(wb.WorkbenchError, match="already holds a model"):
+        wb.pretrain(wiki.train, wiki.valid, "~/lm", wb.Pretraining(preset="tiny"))
 
 
 def test_an_unseen_test_label_is_found_before_any_training(ulmfit, write, tmp_path):

@@ -9,7 +9,7 @@ import torch
 import workbench as wb
 from workbench.evaluation.generation import sample
 
-TEXTS = ["The acting is wonderful.", "", "Dull <pad> xxpad. " * 200, "What a dull film!"]
+TEXTS = ["What a wonderful film! I loved it.", "", "Dull <pad> xxpad. " * 200, "What a dull film!"]
 
 
 def test_a_moved_folder_loads_whole_without_pickle(wiki, tmp_path):

@@ -48,6 +48,10 @@ def train(wiki, reviews, tmp_path):
             learn = wb.classifier_learner(dls, head=wb.Head(norm="batch"), **options)
         learn.freeze_to(-1)
         learn.fit_slanted(1, lr)
+        learn.after_first_fit = [
+            list(learn.recorder.values[-1]),
+            wb.save(learn, tmp_path / folder / "first", overwrite=True),
+        ]
         learn.unfreeze()
         learn.fit_one_cycle(3, lr, cbs=[make() for make in cbs])
         return learn
@@ -57,6 +61,9 @@ def train(wiki, reviews, tmp_path):
 
 def assert_same(first, second):
     torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), atol=0, rtol=0)
+    (figures, folder), (other_figures, other_folder) = first.after_first_fit, second.after_first_fit
+    assert figures == other_figures
+    assert (folder / "weights.safetensors").read_bytes() == (other_folder / "weights.safetensors").read_bytes()
     assert list(map(list, first.recorder.values)) == list(map(list, second.recorder.values))
 
 
@@ -129,7 +136,7 @@ def test_the_last_good_checkpoint_survives(train, tmp_path, monkeypatch, fault):
 
     with monkeypatch.context() as patch, pytest.raises((OSError, wb.WorkbenchError), match=r"No space|not finite"):
         train("run", at=AtStep(9, break_it))
-    assert {path.name for path in (tmp_path / "run").iterdir()} <= {".lock", "checkpoint.pt"}
+    assert not list(tmp_path.rglob("*draft"))
     assert_same(train("run"), train("alone"))
 
 
@@ -145,3 +152,19 @@ def test_the_precision_comes_from_the_checkpoint(train, monkeypatch):
         train("run", at=AtStep(9, stop))
     monkeypatch.setattr("workbench.training.learner.native_precision", lambda device: "bfloat16")
     assert train("run").precision == "float32"
+
+
+def test_the_switch_to_averaged_sgd_survives_a_resume(wiki, tmp_path):
+    def averages(folder, step):
+        torch.manual_seed(0)
+        dls = wb.lm_dataloaders(wiki.train[:60], wiki.valid[:9], batch_size=4, bptt=35, device="cpu")
+        cbs = [wb.Checkpoint(tmp_path / folder, resume=True, seconds=0), AtStep(step, stop)]
+        learn = wb.lm_learner(dls, preset="tiny", opt_func=fastai.SGD, cbs=cbs)
+        learn.fit(1, 1.0)
+        learn.opt_func = fastai.partial(fastai.OptimWrapper, opt=torch.optim.ASGD, t0=0, lambd=0)
+        learn.fit(2, 1.0, reset_opt=True)
+        return [learn.opt.opt.state[parameter]["ax"] for parameter in learn.model.parameters()]
+
+    with pytest.raises(Stop):
+        averages("stopped", 11)
+    torch.testing.assert_close(averages("stopped", 0), averages("alone", 0), atol=0, rtol=0)

@@ -46,7 +46,7 @@ def test_two_ranks_equal_one_process_and_resume_exactly(sample, tmp_path):
     single = torch.load(tmp_path / "one/rank-none.pt")
     for rank in range(2):
         found = torch.load(tmp_path / f"rank-{rank}.pt")
-        for name in ("lm", "classifier"):
+        for name in ("lm", "classifier", "loaded"):
             torch.testing.assert_close(found[name], single[name], atol=1e-5, rtol=1e-6)
         torch.testing.assert_close(found["resumed"], found["alone"], atol=0, rtol=0)
 

@@ -29,8 +29,10 @@ def run(sample, out):
     for name, learn in [("lm", lm), ("classifier", classifier)]:
         for first_unfrozen in (-1, 0):
             learn.freeze_to(first_unfrozen)
-            learn.fit(1, 0.1)
+            learn.fit(1, 0.1, cbs=[fastai.GradientAccumulation(6)] if first_unfrozen == 0 else [])
         results[name] = [learn.model.state_dict(), torch.tensor(learn.recorder.values[-1][1:]), learn.get_preds()[0]]
+
+    results["loaded"] = wb.load(wb.save(lm, out / "lm")).model.state_dict()
 
     def with_dropout(folder, stop_at=None):
         def maybe_stop(callback):

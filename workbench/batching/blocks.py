@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from workbench.batching.iterables import Stream
 from workbench.batching.stream import IGNORED
@@ -44,7 +45,7 @@ def tokenize_batches(
     if isinstance(tokenizer, Tokenizer) and vocab is None:
         raise WorkbenchError(f"{tokenizer} gives strings and not ids; pass its vocabulary as vocab")
     if isinstance(texts, str | os.PathLike):
-        texts = Stream([Path(texts)], partial(_texts_in_files, layout=Layout(**layout)))
+        texts = Stream([Path(texts).expanduser()], partial(_texts_in_files, layout=Layout(**layout)))
     return Stream(texts, partial(_batches, tokenizer=tokenizer, size=batch_size, add_eos=add_eos, vocab=vocab))
 
 
@@ -110,16 +111,14 @@ def _cut(
     pending: Block = {}
     n_covered = 0  # at the start of `pending`, by the block before
 
-    def block(start: int) -> Block:
-        # Copies, so that a block neither shares memory with its neighbours nor keeps a whole batch alive.
-        columns = {name: column[start : start + size].copy() for name, column in pending.items()}
-        if "labels" not in columns:
-            columns["labels"] = columns["input_ids"].copy()
-        if mask_overlap and n_covered:
-            columns["labels"][:n_covered] = IGNORED
-        return columns
+    def take(n_blocks: int, length: int) -> Iterator[Block]:
+        tables = {name: _rows(column, n_blocks, length, stride) for name, column in pending.items()}
+        if "labels" not in tables:
+            tables["labels"] = tables["input_ids"].copy()
+        if mask_overlap:
+            tables["labels"][0, :n_covered] = tables["labels"][1:, : size - stride] = IGNORED
+        return map(dict, zip(*(zip(repeat(name), table) for name, table in tables.items()), strict=True))
 
-    n_pending = 0
     for batch in batches:
         new = {name: _flat(column) for name, column in batch.items()}
         lengths = {name: len(column) for name, column in new.items()}
@@ -128,12 +127,15 @@ def _cut(
         if not lengths["input_ids"]:
             continue
         pending = {name: np.concatenate([pending.get(name, np.empty(0, np.int64)), new[name]]) for name in new}
-        n_pending += lengths["input_ids"]
-        starts = range(0, n_pending - size + 1, stride)
-        for start in starts:
-            yield block(start)
-            n_covered = size - stride
-        pending = {name: column[len(starts) * stride :] for name, column in pending.items()}
-        n_pending -= len(starts) * stride
-    if n_pending > n_covered and not drop_remainder:
-        yield block(0)
+        if (n_blocks := (len(pending["input_ids"]) - size) // stride + 1) > 0:
+            yield from take(n_blocks, size)
+            pending, n_covered = {name: column[n_blocks * stride :] for name, column in pending.items()}, size - stride
+    if (n_left := len(pending.get("input_ids", ()))) > n_covered and not drop_remainder:
+        yield from take(1, n_left)
+
+
+def _rows(column: np.ndarray, n_rows: int, length: int, stride: int) -> np.ndarray:
+    """`[n_rows, length]`. Rows that overlap are copied, so that no two blocks share memory."""
+    if stride >= length:
+        return column[: n_rows * length].reshape(n_rows, length)
+    return sliding_window_view(column, length)[::stride][:n_rows].copy()

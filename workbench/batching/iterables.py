@@ -1,6 +1,8 @@
 """Streams that can be walked again, shuffled, and shared out among a `DataLoader`'s workers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -11,6 +13,8 @@ from torch.utils.data import IterableDataset, get_worker_info
 from workbench.errors import WorkbenchError, require_at_least
 
 Item = TypeVar("Item")
+
+_is_feeding_a_stream = ContextVar("is_feeding_a_stream", default=False)
 
 
 class Stream(IterableDataset[Item]):
@@ -26,15 +30,27 @@ class Stream(IterableDataset[Item]):
         self._is_spent = False
 
     def __iter__(self) -> Iterator[Item]:
-        worker = get_worker_info()
-        return self.whole() if worker is None else islice(self.whole(), worker.id, None, worker.num_workers)
-
-    def whole(self) -> Iterator[Item]:
-        """Every item, in a worker too."""
         if self._is_spent:
             raise WorkbenchError("a generator can be read only once; for several passes, give a list or a file")
         self._is_spent = isinstance(self.source, Iterator)
-        return self.transform(self.source.whole() if isinstance(self.source, Stream) else self.source)
+        worker = get_worker_info()
+        if worker is None or _is_feeding_a_stream.get() or self._source_is_shared_out():
+            return self.transform(self.source)
+        return islice(self._whole(), worker.id, None, worker.num_workers)
+
+    def _source_is_shared_out(self) -> bool:
+        """By torch's convention, someone else's `IterableDataset` gives each worker its share already."""
+        source = self.source
+        return source._source_is_shared_out() if isinstance(source, Stream) else isinstance(source, IterableDataset)
+
+    def _whole(self) -> Iterator[Item]:
+        """Every item. Streams further up, even behind a user's generator, must not take a share of their own."""
+        context = copy_context()
+        context.run(_is_feeding_a_stream.set, True)
+        items = context.run(self.transform, self.source)
+        with suppress(StopIteration):
+            while True:
+                yield context.run(next, items)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order of every shuffle in this stream."""

@@ -7,7 +7,7 @@ from torch import Tensor
 from workbench.corpus.ragged import Ragged
 from workbench.corpus.vocab import PAD_ID
 
-_LENGTH_JITTER = 0.05  # enough to change who shares a batch each epoch, at the price of a little padding
+_LENGTH_JITTER = 0.02  # enough to change who shares a batch each epoch, at the price of a little padding
 
 
 def pad(documents: Ragged, rows: np.ndarray, backwards: bool = False) -> tuple[Tensor, Tensor]:

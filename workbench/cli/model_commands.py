@@ -108,7 +108,9 @@ def _load(folder: str, ability: str, otherwise: str) -> Any:
 def _is_hugging_face(name: str) -> bool:
     """A folder in their format, or a name that cannot be a mistyped path."""
     path = Path(name).expanduser()
-    return (path / "config.json").is_file() or not (len(path.parts) > 2 or not name or Path(path.parts[0]).exists())
+    return (path / "config.json").is_file() or not (
+        len(path.parts) > 2 or not path.parts or Path(path.parts[0]).exists()
+    )
 
 
 def _score(name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:

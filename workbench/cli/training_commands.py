@@ -9,6 +9,7 @@ from typing import Any
 import workbench as wb
 from workbench.cli.options import Arguments, Parser, add_command, add_settings, given, settings_from
 from workbench.cli.printing import print_result
+from workbench.errors import WorkbenchError
 from workbench.readers.records import Layout
 from workbench.recipes.settings import Classifying, Finetuning, Output, Pretraining, Subwords, Tokenizing
 
@@ -44,6 +45,7 @@ def register(commands: Any) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help=_CORPUS_HELP)
     _add_labelled(parser)
     parser.add_argument("--unlabelled", metavar="FILE", action="append", help="more text for fine-tuning")
+    parser.add_argument("--corpus-encoding", default=Layout.encoding, help="--encoding is for the other files")
     add_settings(parser, Pretraining, "all stages", only=_FOR_ALL_STAGES)
     add_settings(parser, Classifying, "few labels", only=["labels"])
     for kind, prefix in [(Pretraining, "pretrain"), (Finetuning, "finetune"), (Classifying, "classify")]:
@@ -71,12 +73,14 @@ def pretrain(arguments: Arguments) -> None:
 
 def finetune(arguments: Arguments) -> None:
     """Adapt a language model to your text. Labels are ignored."""
+    from workbench.corpus.corpus import training_text
+
     settings, lm = settings_from(arguments, Finetuning), wb.load(arguments.lm)
 
     def read(tokenizer: Any) -> tuple[Any, Any]:
         first, *others = (wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files)
         train, valid = replace(first, labels=None).split(seed=settings.seed)
-        return wb.concatenate([train, *others]), valid
+        return training_text(train, others, held_out=[valid]), valid
 
     tokenizer = _target_tokenizer(arguments, lm.tokenizer, settings.seed, lambda raw: read(raw)[0])
     print_result(wb.finetune(lm, *read(tokenizer), _output(arguments), settings), arguments.json)
@@ -93,7 +97,10 @@ def classify(arguments: Arguments) -> None:
 def ulmfit(arguments: Arguments) -> None:
     """Pretrain, fine-tune, and train a classifier: OUT/lm, OUT/finetuned and OUT/classifier."""
     pretraining = settings_from(arguments, Pretraining, "pretrain_")
-    corpus = _read_corpus(arguments, pretraining, Layout.encoding)
+    try:
+        corpus = _read_corpus(arguments, pretraining, arguments.corpus_encoding)
+    except WorkbenchError as error:
+        raise WorkbenchError(str(error).replace("--encoding", "--corpus-encoding")) from error
     reviews, test = _read_labelled(arguments, corpus.train.tokenizer, pretraining.seed)
     layout = {name: value for name, value in given(arguments, Layout).items() if name != "label"}
     unlabelled = [_read_unlabelled(file, reviews.tokenizer, layout) for file in arguments.unlabelled or []]
@@ -102,7 +109,7 @@ def ulmfit(arguments: Arguments) -> None:
         reviews,
         _output(arguments),
         test=test,
-        unlabelled=wb.concatenate(unlabelled) if unlabelled else None,
+        unlabelled=unlabelled,
         pretraining=pretraining,
         finetuning=settings_from(arguments, Finetuning, "finetune_"),
         classifying=settings_from(arguments, Classifying, "classify_"),
@@ -124,7 +131,7 @@ def _add_shared(parser: Parser, layout: Any = ()) -> None:
 
 
 def _output(arguments: Arguments) -> Output:
-    return Output(Path(arguments.out).expanduser(), **given(arguments, Output))
+    return Output(arguments.out, **given(arguments, Output))
 
 
 def _read_corpus(arguments: Arguments, settings: Pretraining, encoding: str) -> Any:

@@ -176,3 +176,12 @@ def concatenate(corpora: Sequence[Corpus]) -> Corpus:
         n_bytes=np.concatenate([corpus.n_bytes for corpus in corpora]),
         raw_texts=None if first.raw_texts is None else pa.concat_arrays([corpus.texts for corpus in corpora]),
     )
+
+
+def training_text(train: Corpus, extras: Iterable[Corpus], held_out: Sequence[Corpus]) -> Corpus:
+    """`train` with more text for a language model, less whatever of that is marked as held out or is in `held_out`."""
+    parts = [train]
+    for extra in extras:
+        marks = [np.zeros(len(extra), bool) if extra.is_valid is None else extra.is_valid]
+        parts.append(extra[~np.any(marks + [extra.also_in(other) for other in held_out], axis=0)])
+    return concatenate(parts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from workbench.corpus.ragged import Ragged, offsets_of
 
@@ -33,18 +34,19 @@ class Tokens:
         return Tokens.from_flat(lists.values, lists.offsets.to_numpy())
 
     @staticmethod
-    def concatenate(pieces: Sequence["Tokens"]) -> "Tokens":
+    def concatenate(pieces: Iterable["Tokens"]) -> "Tokens":
         """All the pieces' documents, over one table in which each string appears once."""
-        tables = pa.concat_arrays([strings([]), *(piece.table for piece in pieces)])
-        merged = Tokens.from_flat(tables, offsets_of([len(piece.table) for piece in pieces]))
-        offsets = offsets_of(np.concatenate([np.empty(0, np.int64), *(piece.codes.lengths for piece in pieces)]))
-        flat = np.empty(offsets[-1], np.int32)
-        start = 0
-        for piece, new_codes in zip(pieces, merged.codes, strict=True):
-            end = start + len(piece.codes.flat)
-            new_codes.take(piece.codes.flat, out=flat[start:end], mode="clip")  # "raise" would buffer a copy
-            start = end
-        return Tokens(Ragged(flat, offsets), merged.table)
+        # Each piece is let go as soon as it is copied, and the codes are renumbered in place.
+        buffer, tables, lengths = bytearray(), [strings([])], [np.empty(0, np.int64)]
+        for piece in pieces:
+            buffer += piece.codes.flat.data
+            tables.append(piece.table)
+            lengths.append(piece.codes.lengths)
+        merged = Tokens.from_flat(pa.concat_arrays(tables), offsets_of([len(table) for table in tables]))
+        flat = np.frombuffer(buffer, np.int32)
+        for new_codes, codes in zip(merged.codes, np.split(flat, np.cumsum(list(map(np.sum, lengths)))), strict=False):
+            codes[:] = pc.take(new_codes, codes, boundscheck=False)
+        return Tokens(Ragged(flat, offsets_of(np.concatenate(lengths))), merged.table)
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -18,7 +18,7 @@ from workbench.progress import progress
 if TYPE_CHECKING:
     import pandas as pd
 
-_BATCH_ROWS, _BATCH_TOKENS = 256, 8192
+_BATCH_ROWS, _BATCH_TOKENS = 128, 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ def pooled_features(model: Classifier, documents: Ragged, device: Device = None)
         features = model.encoder.embedding.weight.new_empty(len(documents), 3 * model.encoder.shape.embedding)
         for rows in batches_by_length(documents.lengths, _BATCH_ROWS, _BATCH_TOKENS):
             ids, lengths = pad(documents, rows, model.reading.backwards)
-            features[rows] = model.features(ids.to(chosen), lengths.to(chosen))
+            features[rows] = model.features(ids.to(chosen), lengths)
             bar.update(len(rows))
     return features
 

@@ -54,6 +54,11 @@ def begin_id(tokenizer: Any) -> int | None:
     return tokenizer.bos_token_id if tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id else None
 
 
+def without_begin(ids: np.ndarray, begin: int | None) -> np.ndarray:
+    """A user's ids may start with the begin token already. It is context, and never a target."""
+    return ids[1:] if len(ids) and ids[0] == begin else ids
+
+
 class WindowScorer:
     """Scores streams in windows of `size` inputs. The last input of a window predicts the token after the window."""
 

@@ -1,6 +1,7 @@
 """Exact perplexity for any language model: the calls that users make."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -162,10 +163,17 @@ def _validate_transformer(
         text, corpus = source, tokenize_texts(source.removesuffix("\n").split("\n"), Whitespace())
     elif isinstance(source, Corpus):
         text, corpus = "".join(f"{document}\n" for document in source.texts.to_pylist()), source
-    if tokenizer is None and (text is not None or model.name_or_path):
-        tokenizer = transformer.load_pretrained(model.name_or_path, "AutoTokenizer")
-    stream = as_stream(source) if text is None else transformer.encode_text(text, tokenizer)
+    if tokenizer is None and model.name_or_path:
+        with suppress(*([WorkbenchError] if text is None else [])):  # ids can do without
+            tokenizer = transformer.load_pretrained(model.name_or_path, "AutoTokenizer")
+    if tokenizer is None and text is not None:
+        raise WorkbenchError("this model has no stored tokenizer; pass one as tokenizer")
     begin, unknown = transformer.begin_id(tokenizer), _unknown_id(tokenizer)
+    stream = (
+        transformer.without_begin(as_stream(source), begin)
+        if text is None
+        else transformer.encode_text(text, tokenizer)
+    )
     _check_ids(stream, model.get_input_embeddings().num_embeddings, minimum=1 + (begin is None))
 
     with scoring(model, device) as chosen:
@@ -173,7 +181,8 @@ def _validate_transformer(
         score = add_up(scorer(stream), scorer.n_targets(stream), unknown, per_token)
         if per_document:
             texts = [] if corpus is None else corpus.texts.to_pylist()
-            streams = [transformer.encode_text(each, tokenizer) for each in texts] or as_documents(source)
+            streams = [transformer.encode_text(each, tokenizer) for each in texts]
+            streams = streams or [transformer.without_begin(row, begin) for row in as_documents(source)]
             scores = [add_up(scorer(each), scorer.n_targets(each), unknown, False) for each in streams]
             score = replace(score, documents=_document_table(scores, corpus))
     if text is None or corpus is None:

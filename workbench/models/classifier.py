@@ -65,8 +65,10 @@ class Classifier(TextModel):
     def features(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Each document's last output, and the maximum and mean of its pooled outputs: `[batch, 3 * embedding]`."""
         bptt, pooled = self.head_settings.bptt, self.head_settings.pooled
-        lengths, order = lengths.sort(descending=True, stable=True)  # so finished rows drop off the end
-        ids, known_lengths = ids[order], lengths.tolist()
+        lengths, order = lengths.cpu().sort(descending=True, stable=True)  # so finished rows drop off the end
+        known_lengths = lengths.tolist()
+        lengths, order = (part.to(ids.device, non_blocking=True) for part in (lengths, order))
+        ids = ids[order]
         state = self.encoder.initial_state(len(ids))
         last = total = self.encoder.embedding.weight.new_zeros(len(ids), self.encoder.shape.embedding)
         largest = torch.full_like(last, -torch.inf)

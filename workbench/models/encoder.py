@@ -11,6 +11,8 @@ from workbench.models.settings import Dropouts, Shape
 
 State = tuple[Tensor, ...]  # each [batch, size]
 
+_CPU_PIECE_TOKENS = 1792  # oneDNN is fastest when a call's workspace fits the processor's cache
+
 
 def detached(state: State) -> State:
     return tuple(part.detach() for part in state)
@@ -83,20 +85,25 @@ class WeightDropLSTM(nn.Module):
         if inputs.is_cuda:  # cuDNN wants one buffer, in this order
             flat = torch.cat([part.flatten() for part in weights]).split([part.numel() for part in weights])
             weights = [piece.view_as(part) for piece, part in zip(flat, weights, strict=True)]
-        start = [part[None].to(dtype).contiguous() for part in state]
+        carried = [part[None].to(dtype).contiguous() for part in state]
+        n_rows, length = inputs.shape[:2]
+        is_long = inputs.is_cpu and n_rows * length > 2 * _CPU_PIECE_TOKENS
+        pieces = []
         with torch.autocast(device, enabled=False):
-            outputs, hidden, cell = torch.lstm(
-                inputs.to(dtype),
-                start,
-                weights,
-                has_biases=True,
-                num_layers=1,
-                dropout=0.0,
-                train=torch.is_grad_enabled(),  # not `self.training`: cuDNN refuses a backward pass without it
-                bidirectional=False,
-                batch_first=True,
-            )
-        return outputs, (hidden[0], cell[0])
+            for piece in inputs.to(dtype).split(-(-_CPU_PIECE_TOKENS // n_rows) if is_long else length, dim=1):
+                outputs, *carried = torch.lstm(
+                    piece,
+                    carried,
+                    weights,
+                    has_biases=True,
+                    num_layers=1,
+                    dropout=0.0,
+                    train=torch.is_grad_enabled(),  # not `self.training`: cuDNN refuses a backward pass without it
+                    bidirectional=False,
+                    batch_first=True,
+                )
+                pieces.append(outputs)
+        return torch.cat(pieces, dim=1) if is_long else pieces[0], tuple(part[0] for part in carried)
 
 
 class Encoder(nn.Module):

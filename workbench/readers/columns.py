@@ -105,11 +105,19 @@ def _find_header(source: str, rows: list[Row], layout: Layout) -> int | None:
         return position
     # With one known name or none, the first full row is a header only if it is unlike those below it.
     first_full = next(i for i, row in enumerate(top) if _n_filled(row) >= min(2, widest))
+    if _heads_an_index(rows):
+        return 0
     if layout.header:
         return first_full
     if n_names[position] and position <= first_full and not _recurs(rows, position):
         return position
     return 0 if _is_pandas_numbering(source, rows) else None
+
+
+def _heads_an_index(rows: list[Row]) -> bool:
+    """Whether the first row is pandas' header, whose cell above the index is empty."""
+    first, *others = rows[0].cells
+    return not first and all(others) and len(rows) > 1 and _counts_rows([row.cells[0] for row in rows[1:]])
 
 
 def _without_title(rows: list[Row]) -> list[Row]:
@@ -124,11 +132,11 @@ def _without_title(rows: list[Row]) -> list[Row]:
 def _is_pandas_numbering(source: str, rows: list[Row]) -> bool:
     """Whether the first row is `0,1`: what pandas calls columns that have no names."""
     first = rows[0]
-    if [cell for cell in first.cells if cell] not in (["0", "1"], ["0", "1", "2"]) or first.has_quotes:
+    if first.cells not in (["0", "1"], ["0", "1", "2"]) or first.has_quotes:
         return False
     if len(rows) == 1 or all(map(_is_number, rows[1].cells)):
         return False
-    if first.cells[0] and _recurs(rows, 0):
+    if _recurs(rows, 0):
         problem = "this may be data, or pandas' names for the columns; set header (--header or --no-header)"
         raise WorkbenchError(f"{source}, row {first.number}: {problem}")
     return True
@@ -155,11 +163,16 @@ def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[
     free = [i for i in range(width) if i not in {*texts, label, valid} and any(map(str.strip, table.column(i)))]
     if len(free) > (not texts) + (label is None) and _counts_rows(table.column(free[0])):
         free.pop(0)
+    elif table.names and not table.names[0] and len(free) > 1 and free[0] == 0:
+        free.pop(0)  # pandas' index
     if not texts and label is None and len(free) == 1 and width > 1 and _is_label_only(table, free[0]):
         label, free = free[0], [free[0] + 1]  # every text is empty
     if not texts and label is None and len(free) == 2:
         label = _likelier_label(table, *free)
         free.remove(label)
+        labels, others = table.column(label), table.column(free[0])
+        if table.names and len(set(labels)) == len(labels) and sum(map(len, labels)) > sum(map(len, others)):
+            free = []  # a "label" that never repeats and is longer than its text is no safe guess
     if not texts and (len(free) == 1 or (width == 1 and label is None)):
         texts = [free.pop() if free else 0]
     if texts and label is None and needs_labels and len(free) == 1 and not _counts_rows(table.column(free[0])):
@@ -227,9 +240,11 @@ def _likelier_label(table: _Table, left: int, right: int) -> int:
 def _check_first_row_is_data(table: _Table, text: int, label: int | None) -> None:
     first = table.rows[0]
     if label is None:
-        others = table.column(text)[1:]
-        is_data = not (first.cells[text].isidentifier() and len(others) > 2 and all(" " in cell for cell in others))
-        reason = "it is one word, and every other text has several"
+        cell, others = first.cells[text].strip(), table.column(text)[1:]
+        words = cell.casefold().replace("_", " ").split()
+        is_name = len(words) <= 3 and all(map(str.isalpha, words)) and not set(words).isdisjoint(_TEXT_NAMES)
+        is_lone_word = cell.isidentifier() and len(others) > 2 and 2 * sum(" " in each for each in others) > len(others)
+        is_data, reason = not (is_name or is_lone_word), f"{cell[:30]!r} reads like a column's name"
     else:
         is_data = not first.cells[label].strip() or _starts_with_a_label(table.column(label))
         reason = f"its label {first.cells[label][:30]!r} never comes up again"
@@ -237,12 +252,12 @@ def _check_first_row_is_data(table: _Table, text: int, label: int | None) -> Non
         raise table.error(f"this may be a header, because {reason}; set header (--header or --no-header)", first)
 
 
-def _validation_marks(table: _Table, position: int, strict: bool) -> list[bool] | None:
+def _validation_marks(table: _Table, position: int, has_labels: bool) -> list[bool] | None:
+    """Without labels, test rows count as held out, so that a language model never trains on them."""
     marks = [cell.strip().casefold() for cell in table.column(position)]
-    odd = next((row for row, mark in zip(table.rows, marks, strict=True) if mark not in _MARKS), None)
-    if odd is None:
-        return [_MARKS[mark] for mark in marks]
-    if strict and (len(set(marks)) > 1 or marks[0] != "test"):  # a test file may say so in every row
+    meanings = _MARKS if has_labels and set(marks) != {"test"} else _MARKS | {"test": True}
+    odd = next((row for row, mark in zip(table.rows, marks, strict=True) if mark not in meanings), None)
+    if odd is not None and has_labels:
         problem = f"{odd.cells[position]!r} marks the row as neither training nor validation"
         raise table.error(f"{problem}; use true or false, and keep test rows in a file of their own", odd)
-    return None
+    return None if odd else [meanings[mark] for mark in marks]

@@ -116,7 +116,7 @@ def _quoted_or_bare(path: Path, lines: list[str]) -> list[Row]:
 
 def lines_to_csv(source: str | Path, target: str | Path, *, label: str | int = 0, encoding: str = "utf-8") -> None:
     """Write each line of a text file as a headerless `label,text` row. The texts read back unchanged."""
-    source, target = Path(source), Path(target)
+    source, target = Path(source).expanduser(), Path(target).expanduser()
     if target.exists() and target.samefile(source):
         raise WorkbenchError(f"{target} is the source file itself; choose another target")
     if suffix_of(target) != target.suffix.lower():

@@ -1,5 +1,6 @@
 """A folder per class and a file per document, as in aclImdb."""
 
+import re
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
@@ -7,13 +8,17 @@ from workbench.readers.files import lines_of
 from workbench.readers.records import Records
 
 _SYSTEM_FILES = {"Thumbs.db", "desktop.ini", "__MACOSX"}
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e|classes)(\..*)?|urls_.*\.txt|.*\.feat")  # the last two are aclImdb's
 
 
 def read_folder(folder: Path, encoding: str, needs_labels: bool) -> Records:
-    """Files beside the class folders are not documents. aclImdb's `unsup` folder is not a class."""
+    """aclImdb's `unsup` folder is not a class."""
     classes = [path for path in _contents(folder) if path.is_dir()]
     if not classes and needs_labels:
         raise WorkbenchError(f"{folder} has no class folders; put each class's files in a folder named after it")
+    loose = [path for path in _contents(folder) if path.is_file() and not _NOTES.fullmatch(path.name)]
+    if classes and loose and not any(path.is_dir() for parent in classes for path in _contents(parent)):
+        raise WorkbenchError(f"{loose[0]} is beside the class folders and not in one; move it, or move the folders")
     files = [file for parent in classes or [folder] for file in _contents(parent)]
     if nested := next((file for file in files if file.is_dir()), None):
         raise WorkbenchError(f"{nested} is a folder inside a class folder; did you mean to read {nested.parent}?")

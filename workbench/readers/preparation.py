@@ -43,12 +43,12 @@ def prepare(
     """
     require_at_least(1, max_tokens=max_tokens)
     require_at_least(0, seed=seed)
-    chosen, out = as_tokenizer(tokenizer, lang), Path(out)
+    chosen, out = as_tokenizer(tokenizer, lang), Path(out).expanduser()
     if out.exists() and any(out.iterdir()):
         raise WorkbenchError(f"{out} is not empty; choose a new folder")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=out.parent) as spool, replacing(out) as draft:
-        spans, n_repeats = _spool_distinct(read_articles(Path(source), encoding), spool)
+        spans, n_repeats = _spool_distinct(read_articles(Path(source).expanduser(), encoding), spool)
         if len(spans) < 3:
             raise WorkbenchError(f"{source} has {len(spans)} distinct articles, and three splits need at least 3")
         articles = _counted(_without_repeated_lines(_shuffled(spool, spans, seed)), chosen)

@@ -1,5 +1,6 @@
 """Any source to raw records: picks the format, and hands over to its reader."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ _FORMAT_BY_SUFFIX |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", "
 _ROW_READERS = {"csv": read_delimited, "tsv": read_delimited, "xlsx": read_xlsx}
 _NAMED_ROW_READERS = {"jsonl": read_jsonl, "parquet": read_parquet}
 _HEAD_CHARACTERS = 2**16
+_LABEL = re.compile(r"[\w+/-]{1,40}")
 
 
 def format_of(path: Path, layout: Layout, needs_labels: bool = False) -> str:
@@ -89,5 +91,8 @@ def _format_by_content(path: Path, layout: Layout, needs_labels: bool) -> str:
     if len({line.strip().count("\t") for line in lines}) == 1 and "\t" in lines[0].strip():
         return "csv"
     rows = sample_rows(lines, find_delimiter(lines, layout))
-    is_numbered = all(len(cells) == 2 and cells[0].lstrip("+-").isdecimal() for cells in rows)
-    return "csv" if rows and (count_known_names(rows[0], layout) >= 2 or is_numbered) else "lines"
+    labels = [cells[0] for cells in rows if len(cells) == 2 and _LABEL.fullmatch(cells[0])]
+    is_prose = re.match(r"\w+[,;] ", lines[0])  # a table has no space after its delimiter
+    is_numbered = all(label.lstrip("+-").isdecimal() for label in labels)
+    is_labelled = len(labels) == len(rows) and (is_numbered or (labels[0] in labels[1:] and not is_prose))
+    return "csv" if rows and (count_known_names(rows[0], layout) >= 2 or is_labelled) else "lines"

@@ -49,11 +49,19 @@ def read_parquet(path: Path, layout: Layout) -> list[Row]:
 def read_xlsx(path: Path, layout: Layout) -> list[Row]:
     openpyxl = import_extra("openpyxl", "excel")
     with open_bytes(path) as stream:
-        workbook = openpyxl.load_workbook(io.BytesIO(stream.read()), data_only=True)
+        contents = io.BytesIO(stream.read())
+        workbook = openpyxl.load_workbook(contents)
     sheets = {sheet.title: sheet for sheet in workbook.worksheets if any(any(row) for row in sheet.values)}
     name = layout.sheet or (next(iter(sheets)) if len(sheets) == 1 else None)
     if name not in sheets:
         raise WorkbenchError(f"{path} has data in the sheets {list(sheets)}; choose one with sheet (--sheet)")
+    if formulas := [cell for row in sheets[name].rows for cell in row if cell.data_type == "f"]:
+        # pandas stores a text such as "=) lovely" as a formula with no result. That stays text.
+        results = openpyxl.load_workbook(contents, data_only=True)[name]
+        for cell in formulas:
+            result = results[cell.coordinate]
+            if result.value is not None or result.data_type != "n":
+                cell.value = result.value
     unescape = openpyxl.utils.escape.unescape  # Excel writes a carriage return as _x000D_
     return [Row(number, [unescape(_cell(value)) for value in row]) for number, row in enumerate(sheets[name].values, 1)]
 

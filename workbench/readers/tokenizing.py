@@ -17,7 +17,6 @@ from workbench.corpus.ragged import Ragged
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import Tokens, strings
 from workbench.errors import WorkbenchError
-from workbench.memory import reusing_memory
 from workbench.progress import progress
 from workbench.readers.records import Records
 
@@ -48,12 +47,13 @@ def tokenize_records(batches: Iterable[Records], tokenizer: Tokenizer, name: str
             cuts = np.flatnonzero(np.diff(np.cumsum(n_bytes) // size)) + 1
             yield from (texts[start:end] for start, end in pairwise([0, *cuts, len(texts)]))
 
-    tokenized = []
-    with progress(f"tokenizing {name}") as bar, reusing_memory():
-        for piece in _split_pieces(pieces(), tokenizer):
-            tokenized.append(piece)
-            bar.update(len(piece.codes.flat))
-    tokens = Tokens.concatenate(tokenized)
+    def with_progress(tokenized: Iterable[Tokens]) -> Iterator[Tokens]:
+        with progress(f"tokenizing {name}") as bar:
+            for piece in tokenized:
+                bar.update(len(piece.codes.flat))
+                yield piece
+
+    tokens = Tokens.concatenate(with_progress(_split_pieces(pieces(), tokenizer)))
     arrays = {"codes": pa.array(tokens.codes.flat), "offsets": pa.array(tokens.codes.offsets), "table": tokens.table}
     return arrays | {column: pa.concat_arrays(parts or [pa.array([], pa.int64())]) for column, parts in columns.items()}
 

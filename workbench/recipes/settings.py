@@ -35,6 +35,7 @@ class Output:
 
     def __post_init__(self) -> None:
         require_at_least(0, checkpoint_seconds=self.checkpoint_seconds)
+        object.__setattr__(self, "folder", Path(self.folder).expanduser())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,8 @@ class Training:
     def __post_init__(self) -> None:
         require_at_least(1, epochs=self.epochs, batch_size=self.batch_size)
         require_at_least(0, lr=self.lr, drop_mult=self.drop_mult, wd=self.wd, seed=self.seed)
+        if self.drop_mult >= 2:
+            raise WorkbenchError(f"drop_mult must be below 2, got {self.drop_mult}")
         if not 0 < self.rising < 1:
             raise WorkbenchError(f"rising must be between 0 and 1, got {self.rising}")
         for name, choices in [("precision", ("auto", "bfloat16", "float32")), ("optimizer", ("muon", "adam"))]:
@@ -94,6 +97,10 @@ class Finetuning(LanguageTraining):
     small_lr = 2e-2
     rate_factor: float = setting(1.3, "each earlier parameter group learns this many times more slowly")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, rate_factor=self.rate_factor)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Classifying(Training):
@@ -103,7 +110,12 @@ class Classifying(Training):
     rising: float = 0.1
     small_lr = 1e-2
     rate_factor: float = setting(1.2, "each earlier parameter group learns this many times more slowly")
-    max_tokens: int = setting(8192, "about the most tokens in a batch")
+    max_tokens: int = setting(32_768, "about the most tokens in a batch")
     reuse_features: bool = setting(True, "run a frozen encoder once, without dropout")
     labels: int | None = setting(None, "train on a seeded, stratified sample of this many rows")
     from_scratch: bool = setting(False, "take only the language model's shape and vocabulary, not its weights")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, rate_factor=self.rate_factor, max_tokens=self.max_tokens)
+        require_at_least(2, labels=self.labels)

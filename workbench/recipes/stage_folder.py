@@ -12,7 +12,7 @@ from workbench.atomic import write_json
 from workbench.errors import WorkbenchError
 from workbench.recipes.settings import Output
 from workbench.saved.folder import check_version, holds_model, save
-from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, sole_writer
+from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, remove_checkpoints, sole_writer
 from workbench.training.distributed import Ranks
 from workbench.training.learner import TextLearner
 from workbench.training.progress import StderrProgress
@@ -42,7 +42,7 @@ def claim(output: Output, ranks: Ranks) -> dict[str, Any]:
             check_version(folder / RECORD, record["format_version"], FORMAT_VERSION)
         else:  # an old model stays until the new one is ready
             record = {"format_version": FORMAT_VERSION, "settings": None, "figures": {}, "finished": False}
-            (folder / CHECKPOINT).unlink(missing_ok=True)
+            remove_checkpoints(folder)
             write_json(folder / RECORD, record)
     return ranks.collect(record)[0]
 
@@ -100,4 +100,4 @@ def stage(output: Output, learn: TextLearner, settings: dict[str, Any]) -> Itera
         opened = Stage(output, learn, settings)
         yield opened
         if learn.ranks.is_first:
-            opened.checkpoint.file.unlink(missing_ok=True)
+            remove_checkpoints(opened.folder)

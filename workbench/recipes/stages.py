@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from workbench.corpus import cache
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.summary import Summary
 from workbench.corpus.vocab import Vocab
@@ -77,9 +78,7 @@ def classify(
             _fit_classifier(learn, settings)
             _, loss, accuracy = learn.recorder.values[-1]
             run.finish(valid={"accuracy": accuracy, "loss": loss, "n_documents": len(dls.valid_ds)})
-        return _result(
-            run, test and (lambda: asdict(evaluate(load(run.folder, train.tokenizer).model, test, dls.device)))
-        )
+        return _result(run, test, lambda saved, corpus: asdict(evaluate(saved, corpus, dls.device)))
 
 
 def _fit_classifier(learn: TextLearner, settings: Classifying) -> None:
@@ -117,7 +116,7 @@ def _train_language_model(
             if isinstance(valid.tokenizer, Characters):
                 figures["bits_per_character"] = loss / math.log(2)
             run.finish(valid=figures)
-        return _result(run, test and (lambda: score(load(run.folder, valid.tokenizer), test)))
+        return _result(run, test, score)
 
 
 def _target_vocab(known: Vocab, train: Corpus, settings: Finetuning) -> Vocab:
@@ -147,12 +146,16 @@ def _stage(out: Out, learn: TextLearner, settings: Training) -> Any:
     return stage(out if isinstance(out, Output) else Output(out), learn, chosen | describe_learner(learn))
 
 
-def _result(run: Stage, score_test: Any) -> Summary:
+def _result(run: Stage, test: Corpus | None, score: Callable[[Any, Corpus], dict[str, Any]]) -> Summary:
     """The stage's figures. The test split is scored last, by the model as it was saved."""
-    valid = run.figures["valid"]
-    headline = run.learn.ranks.collect(score_test() if run.learn.ranks.is_first else None)[0] if score_test else valid
-    result = Summary(split="test" if score_test else "valid", **headline)
-    result.update({name: value for name, value in run.figures.items() if name != "valid"})
+    headline = valid = run.figures["valid"]
+    if test:
+        identity = cache.key(
+            test.texts.to_pylist(), test.tokenizer.settings(), str(test.labels is None or [*test.labels])
+        )
+        headline = run.measure(f"test {identity[:12]}", lambda: score(load(run.folder, test.tokenizer).model, test))
+    result = Summary(split="test" if test else "valid", **headline)
+    result.update({name: value for name, value in run.figures.items() if not isinstance(value, dict)})
     result.update({f"valid_{name}": valid[name] for name in ("perplexity", "accuracy") if name in valid})
     result["model"] = str(run.folder)
     if run.is_resuming:

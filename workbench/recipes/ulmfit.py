@@ -1,10 +1,11 @@
 """The whole of ULMFiT: pretrain, fine-tune, classify."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.corpus.corpus import Corpus, concatenate
+from workbench.corpus.corpus import Corpus, training_text
 from workbench.corpus.summary import Summary
 from workbench.evaluation.prediction import class_indices
 from workbench.models.settings import shape_of
@@ -26,22 +27,23 @@ def ulmfit(
     out: Out,
     *,
     test: Corpus | None = None,
-    unlabelled: Corpus | None = None,
+    unlabelled: Corpus | Sequence[Corpus] = (),
     pretraining: Pretraining | None = None,
     finetuning: Finetuning | None = None,
     classifying: Classifying | None = None,
 ) -> Summary:
     """Write `lm`, `finetuned` and `classifier` inside `out`.
 
-    Validation rows are split from `reviews`, and no stage trains on them. `test` is read only for the final score.
+    Validation rows are split from `reviews`, and no stage trains on them. `test` is for the final score: its
+    texts are left out of `unlabelled`.
     """
     output = out if isinstance(out, Output) else Output(out)
     outputs = [replace(output, folder=Path(output.folder, name)) for name in STAGES]
     pretraining, classifying = pretraining or Pretraining(), classifying or Classifying()
     train, valid = reviews.labelled().split(seed=classifying.seed)
     assert reviews.is_labelled is not None
-    extra = [part for part in (reviews[~reviews.is_labelled], unlabelled) if part]
-    lm_text = concatenate([train, *(part[~part.also_in(valid)] for part in extra)])
+    extras = [reviews[~reviews.is_labelled], *([unlabelled] if isinstance(unlabelled, Corpus) else unlabelled)]
+    lm_text = training_text(train, extras, held_out=[valid, test] if test else [valid])
 
     # Every mistake that can be found now is, before hours of training.
     shape_of(pretraining.preset)

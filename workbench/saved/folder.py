@@ -53,13 +53,22 @@ def model_settings(model: TextModel) -> dict[str, Any]:
 
 
 def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
-    """Save one of our learners or models. A model that is already in `folder` is replaced only with `overwrite`."""
+    """Save one of our learners or models. A model that is already in `folder` is replaced only with `overwrite`.
+
+    Under torchrun, every rank calls this and the first one writes.
+    """
     model = learner if isinstance(learner, torch.nn.Module) else learner.model
     if not isinstance(model, TextModel):
         raise WorkbenchError(f"save takes the workbench's own models, not a {type(model).__name__}; use learn.save")
     folder = Path(folder).expanduser()
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process writes
-        return folder
+    if os.environ.get("RANK", "0") == "0":
+        _write(model, folder, overwrite)
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.barrier()  # so that any rank may load it next
+    return folder
+
+
+def _write(model: TextModel, folder: Path, overwrite: bool) -> None:
     if holds_model(folder) and not overwrite:
         raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
 
@@ -77,7 +86,6 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
             drafts.enter_context(replacing(folder / name)).write_bytes(contents)
         for name in (SETTINGS, SUBWORDS):
             (folder / name).unlink(missing_ok=True)
-    return folder
 
 
 def load(folder: str | Path, tokenizer: TokenizerLike = None) -> Any:

@@ -33,6 +33,7 @@ from workbench.text.splitting import rewrite, split_words
 _OTHER, _LOWER, _DIGIT, _END, _AT_START = range(5)
 _N_CONTEXTS = 8
 _STAND_INS = {_OTHER: "X", _LOWER: "x", _DIGIT: "0", _END: ""}
+_STEM = re.compile("[A-Za-z]*")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
@@ -106,22 +107,39 @@ class Moses(Tokenizer):
         return contexts
 
     def _tokenize_words(self, words: pa.LargeStringArray, contexts: np.ndarray) -> list[str]:
-        """Each word's tokens in its context, joined by spaces."""
-        results = np.array(words.to_pylist(), dtype=object)
-        is_plain = _matches(words, "^[A-Za-z0-9]+$") & ~_matches(words, "DOTMULTI")
+        """Each word's tokens in its context, joined by spaces.
 
+        The letters that a word starts with pass through unchanged and decide nothing, unless they begin a non-breaking
+        prefix. So `film,` and `story,` share one run, with a stand-in for those letters.
+        """
+        parts = pc.extract_regex(words, f"^(?P<stem>{_STEM.pattern})(?P<rest>.*)")
+        stems, rests = parts.field("stem"), parts.field("rest")
+        prefixes = _rules(self.lang, self.prefixes).NONBREAKING_PREFIXES
+        special = {"", *(_STEM.findall(prefix)[0] for prefix in prefixes)}
+        stand_in = next(stem for stem in ("Q" * n for n in count(1)) if stem not in special)
+        is_special = pc.or_(pc.is_in(stems, strings(special)), pc.match_substring(stems, "DOT"))
+
+        shapes = pc.if_else(is_special, words, pc.utf8_replace_slice(rests, 0, 0, stand_in)).dictionary_encode()
+        keys, inverse = np.unique(shapes.indices.to_numpy() * _N_CONTEXTS + contexts, return_inverse=True)
+        distinct = self._run_in_context(shapes.dictionary.take(keys // _N_CONTEXTS), keys % _N_CONTEXTS)
+        results = strings(distinct).take(inverse)
+        restored = pc.binary_join_element_wise(stems, pc.utf8_slice_codeunits(results, len(stand_in)), strings([""])[0])
+        return pc.if_else(is_special, results, restored).to_pylist()
+
+    def _run_in_context(self, words: pa.LargeStringArray, contexts: np.ndarray) -> list[str]:
+        results = np.array(words.to_pylist(), dtype=object)
         for index in np.flatnonzero(contexts >= _END):
             at_start, following = divmod(contexts[index], _AT_START)
             before, after = "" if at_start else _STAND_INS[_OTHER], _STAND_INS[following]
             tokenized = self._tokenize(f"{before} {results[index]} {after}")
-            results[index] = tokenized.removeprefix(before).removesuffix(after)
+            results[index] = tokenized.removeprefix(before).removesuffix(after).strip()
 
         # The rest go through in one call, each followed by a marker that begins as its true successor does.
-        inner = np.flatnonzero((contexts < _END) & ~is_plain)
+        inner = np.flatnonzero(contexts < _END)
         marker = _absent_from(_CONTROL.sub("", "".join(results[inner])))
         markers = np.array([f" {_STAND_INS[context]}{marker} " for context in range(_END)], dtype=object)
         tokenized = self._tokenize(markers[_OTHER] + "".join(results[inner] + markers[contexts[inner]]))
-        results[inner] = [part[:-1] for part in tokenized.split(marker)[1:-1]]
+        results[inner] = [part[:-1].strip() for part in tokenized.split(marker)[1:-1]]
         return results.tolist()
 
 

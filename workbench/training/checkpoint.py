@@ -42,6 +42,11 @@ def sole_writer(folder: Path, ranks: Ranks) -> Iterator[None]:
         yield
 
 
+def remove_checkpoints(folder: Path) -> None:
+    for file in [folder / CHECKPOINT, *folder.glob("checkpoint-fit-*.pt")]:
+        file.unlink(missing_ok=True)
+
+
 def refuse_differences(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
     changed = [name for name in before | now if before.get(name) != now.get(name)]
     if changed:
@@ -65,7 +70,7 @@ class Checkpoint(Callback):
     def __init__(self, folder: str | Path, *, resume: bool = False, seconds: float = 300) -> None:
         super().__init__()
         require_at_least(0, seconds=seconds)
-        self.folder, self.resume, self.seconds = Path(folder), resume, seconds
+        self.folder, self.resume, self.seconds = Path(folder).expanduser(), resume, seconds
         self.resumed_from_step: int | None = None
         self._is_active = False  # fastai also sends fit events for `lr_find`, `validate` and `get_preds`
         self._fits: dict[int, dict[str, Any]] = {}
@@ -77,6 +82,11 @@ class Checkpoint(Callback):
     @property
     def file(self) -> Path:
         return self.folder / CHECKPOINT
+
+    @property
+    def _end_of_fit(self) -> Path:
+        """Kept so that a script which skips this fit still sees this fit's result, and not a later one."""
+        return self.folder / f"checkpoint-fit-{self.n_fits}.pt"
 
     @contextmanager
     def around_fit(self) -> Iterator[None]:
@@ -92,7 +102,7 @@ class Checkpoint(Callback):
         if not self._is_active:
             return
         number, description = self.n_fits, snapshot.describe_fit(self.learn)
-        saved = self._read() if self.ranks.collect(self.file.exists())[0] else None
+        saved = self._read(self.file) if self.ranks.collect(self.file.exists())[0] else None
         if saved is not None and not self.resume and number <= saved["fit"]:
             raise WorkbenchError(f"{self.folder} already holds a checkpoint; set resume, or choose another folder")
         self._fits = {number: description} | (saved["fits"] if saved else {})
@@ -102,11 +112,12 @@ class Checkpoint(Callback):
         if saved["fit"] == number:
             snapshot.restore(self.learn, saved)
             self._unrestored = saved
-        else:  # a later fit will restore the rest
-            self.model.load_state_dict(saved["weights"])
-            self.learn.start, self.learn.n_steps = Position(self.n_epoch), saved["progress"][2]
-        self._is_saving = self.learn.start.epoch < self.n_epoch
-        self.resumed_from_step = self.learn.n_steps
+            self._is_saving = self.learn.start.epoch < self.n_epoch or not self._end_of_fit.exists()
+        else:
+            if self._end_of_fit.exists():  # a fit that a callback cancelled has none
+                snapshot.restore(self.learn, self._read(self._end_of_fit))
+            self.learn.start, self._is_saving = Position(self.n_epoch), False
+        self.resumed_from_step = saved["progress"][2]
 
     def before_train(self) -> None:
         if self._is_active and self._unrestored:
@@ -133,25 +144,26 @@ class Checkpoint(Callback):
 
     def after_fit(self) -> None:
         if self._is_active and self._is_saving:  # the best model may just have been loaded
-            self._write(Position(self.n_epoch))
+            self._write(Position(self.n_epoch), self._end_of_fit)
 
-    def _write(self, position: Position) -> None:
+    def _write(self, position: Position, *copies: Path) -> None:
         self.learn.check_finite(weights_too=True)
         state = snapshot.capture(self.learn, position)
         state |= {"format_version": FORMAT_VERSION, "fit": self.n_fits, "fits": self._fits}
         if self.ranks.is_first:
             contents = io.BytesIO()  # so that a full disk raises the system's own error
             torch.save(state, contents)
-            with replacing(self.file) as draft:
-                draft.write_bytes(contents.getbuffer())
+            for file in (*copies, self.file):
+                with replacing(file) as draft:
+                    draft.write_bytes(contents.getbuffer())
         self._saved_at = time.monotonic()
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self, file: Path) -> dict[str, Any]:
         try:
-            saved = torch.load(self.file, weights_only=True)
+            saved = torch.load(file, weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise WorkbenchError(f"{self.file} is damaged; delete it to start this stage afresh") from error
-        check_version(self.file, saved["format_version"], FORMAT_VERSION)
+            raise WorkbenchError(f"{file} is damaged; delete the folder's checkpoints to start afresh") from error
+        check_version(file, saved["format_version"], FORMAT_VERSION)
         return saved
 
     @contextmanager

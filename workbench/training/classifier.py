@@ -13,7 +13,7 @@ from workbench.models.classifier import Classifier, Head
 from workbench.models.settings import CLASSIFIER_DROPOUTS, Dropouts, Shape
 from workbench.saved.loaded import LoadedClassifier
 from workbench.training.learner import TextLearner
-from workbench.training.loaders import Dataset, DocumentLoader
+from workbench.training.loaders import Batch, Dataset, DocumentLoader
 from workbench.training.transfer import checksum_of, starting_point
 
 
@@ -26,6 +26,11 @@ class ClassifierLearner(TextLearner):
     def predict(self, texts: Any, **options: Any) -> pd.DataFrame:
         """As a loaded classifier's `predict`."""
         return LoadedClassifier(self.model).predict(texts, **options)
+
+    def _set_device(self, batch: Batch) -> Batch:
+        ids, lengths, *labels = batch  # with the lengths left on the host, no step waits for the device
+        ids, *labels = super()._set_device((ids, *labels))
+        return ids, lengths, *labels
 
     def _do_fit(self) -> None:
         self._features = {} if self.reuse_features else None

@@ -76,7 +76,7 @@ def classifier_dataloaders(
     vocab: Vocab | None = None,
     *,
     batch_size: int = 32,
-    max_tokens: int | None = 8192,
+    max_tokens: int | None = 32_768,
     backwards: bool | None = None,
     seed: int = 0,
     device: Device = None,

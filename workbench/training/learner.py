@@ -16,7 +16,7 @@ from fastai.callback.core import CancelEpochException, TrainEvalCallback
 from fastai.callback.fp16 import MixedPrecision
 from fastai.callback.progress import ProgressCallback
 from fastai.callback.schedule import ParamScheduler
-from fastai.callback.training import GradientClip
+from fastai.callback.training import GradientAccumulation, GradientClip
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner
 from fastcore.foundation import L
@@ -25,8 +25,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from workbench.errors import WorkbenchError
 from workbench.evaluation.exactness import full_precision
-from workbench.memory import reusing_memory
+from workbench.memory import release_unused, reusing_memory
 from workbench.models.text_model import TextModel
+from workbench.training.accumulation import GlobalAccumulation
 from workbench.training.loaders import Loader
 from workbench.training.optimizer import FusedOptimizer
 from workbench.training.recorder import STEPS_BETWEEN_WAITS, ExactRecorder
@@ -35,6 +36,7 @@ Rates = float | slice | Sequence[float]
 
 PRECISIONS = ("auto", "bfloat16", "float32")
 OPTIMIZERS = ("muon", "adam")
+_STEPS_BETWEEN_RELEASES = 300
 
 
 @dataclass(frozen=True)
@@ -127,17 +129,23 @@ class TextLearner(Learner):
         if not all(value.isfinite() for value in values) and not hasattr(self, "lr_finder"):
             raise WorkbenchError(
                 f"the loss is not finite at step {self.n_steps}; lower the learning rate (--lr), "
-                "or try float32 precision. Nothing was overwritten"
+                "or try float32 precision. The last good checkpoint, if any, is kept"
             )
 
     def fit(self, n_epoch: int, lr: Rates | None = None, wd: Any = None, cbs: Any = None, **options: Any) -> None:
         with self.added_cbs(cbs), reusing_memory(), ExitStack() as stack:
             is_trial = hasattr(self, "lr_finder")
+            if is_trial and self.ranks.size > 1:  # fastai restores only the first rank afterwards
+                raise WorkbenchError("lr_find works in one process only; run it without torchrun")
+            for stock in self._grab_cbs(GradientAccumulation) if self.ranks.size > 1 else []:
+                stack.enter_context(self.removed_cbs([stock]))
+                stack.enter_context(self.added_cbs([GlobalAccumulation(stock.n_acc)]))
             for callback in [] if is_trial else self.cbs:
                 if hasattr(type(callback), "around_fit"):
                     stack.enter_context(callback.around_fit())
             stack.callback(setattr, self, "_parallel", None)  # the next fit may freeze other groups
             stack.callback(setattr, self, "start", Position())
+            stack.callback(self.recorder.bring_losses_to_host)
             super().fit(n_epoch, lr, wd, **options)
         if not is_trial:
             self.n_fits += 1
@@ -172,6 +180,8 @@ class TextLearner(Learner):
                 self.one_batch(index, batch)
             if self.training and self.may_wait:
                 self.check_finite()
+            if index % _STEPS_BETWEEN_RELEASES == 0:
+                release_unused()
 
     def _autocast(self, enabled: bool) -> AbstractContextManager[None]:
         return torch.autocast(self.dls.device.type, torch.bfloat16, enabled and self.precision == "bfloat16")

@@ -65,8 +65,8 @@ class Loader(ABC):
         """This rank's part of each batch of the current epoch, from number `first` on."""
 
     @abstractmethod
-    def loss_weight(self, index: int) -> float:
-        """The factor that makes the mean of the ranks' losses equal the loss of the whole batch."""
+    def n_rows_in(self, index: int) -> int:
+        """The size of a whole batch, over all ranks."""
 
     @abstractmethod
     def _columns(self, batch: Batch, predicted: Tensor | None) -> dict[str, list[str]]: ...
@@ -86,6 +86,12 @@ class Loader(ABC):
     @property
     def loss_func(self) -> Any:
         return self.dataset.loss_func
+
+    def loss_weight(self, index: int) -> float:
+        """The factor that makes the mean of the ranks' losses equal the loss of the whole batch."""
+        n_rows = self.n_rows_in(index)
+        own = self.ranks.share(n_rows)
+        return (own.stop - own.start) * self.ranks.size / n_rows
 
     def can_feed(self, ranks: Ranks) -> bool:
         return True
@@ -156,9 +162,8 @@ class StreamLoader(Loader):
         rows = self.ranks.share(self.n_rows)
         return ((inputs[rows], targets[rows]) for inputs, targets in self.reader(shift).windows(first, self.device))
 
-    def loss_weight(self, index: int) -> float:
-        rows = self.ranks.share(self.n_rows)
-        return (rows.stop - rows.start) * self.ranks.size / self.n_rows
+    def n_rows_in(self, index: int) -> int:
+        return self.n_rows
 
     def can_feed(self, ranks: Ranks) -> bool:
         return self.n_rows >= ranks.size
@@ -173,7 +178,7 @@ class StreamLoader(Loader):
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class DocumentLoader(Loader):
-    """`(ids, lengths, labels)` for documents of similar lengths."""
+    """`(ids, lengths, labels)` for documents of similar lengths. The lengths stay on the host, as in torch."""
 
     classes: list[str]
     max_tokens: int | None
@@ -199,7 +204,7 @@ class DocumentLoader(Loader):
     def rows(self, index: int) -> np.ndarray:
         """This rank's documents. Where a batch has none left for it, it repeats one, whose loss has no weight."""
         whole = self.plan()[index]
-        own = whole[self.ranks.rank :: self.ranks.size]
+        own = whole[self.ranks.share(len(whole))]
         return own if len(own) else whole[:1]
 
     def __len__(self) -> int:
@@ -208,14 +213,13 @@ class DocumentLoader(Loader):
     def batches(self, first: int = 0) -> Iterator[Batch]:
         for index in range(first, len(self)):
             rows = self.rows(index)
+            ids, lengths = pad(self.dataset.ids, rows, self.reading.backwards)
             labels = () if self.dataset.targets is None else (torch.from_numpy(self.dataset.targets[rows]),)
-            yield tuple(
-                part.to(self.device) for part in (*pad(self.dataset.ids, rows, self.reading.backwards), *labels)
-            )
+            ids, *moved = (part.to(self.device, non_blocking=True) for part in (ids, *labels))
+            yield ids, lengths, *moved
 
-    def loss_weight(self, index: int) -> float:
-        whole = self.plan()[index]
-        return len(whole[self.ranks.rank :: self.ranks.size]) * self.ranks.size / len(whole)
+    def n_rows_in(self, index: int) -> int:
+        return len(self.plan()[index])
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"max_tokens": self.max_tokens}

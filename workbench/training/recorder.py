@@ -1,5 +1,6 @@
 """fastai's recorder, changed so that averages are exact and a training step never waits for the device."""
 
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -53,17 +54,19 @@ class ExactRecorder(Recorder):
 
     def after_batch(self) -> None:
         learn = self.learn
+        shown, batch = getattr(learn, "smooth_loss", None), (getattr(learn, "pred", None), learn.yb)
         if learn.training and not self.train_metrics:
-            shown = getattr(learn, "smooth_loss", None)
             super().after_batch()
         elif learn.yb and (scored := learn.scored_part()) is not None:
             # fastai weights a batch by its rows. With a row per target, every metric is an average over targets.
-            shown, batch = getattr(learn, "smooth_loss", None), (learn.pred, learn.yb)
             learn.pred, learn.yb = scored
             super().after_batch()
             learn.pred, learn.yb = batch
-        if learn.training and learn.yb:  # the progress bar reads this, so it must be on the host
-            learn.smooth_loss = learn.smooth_loss.cpu() if shown is None or learn.may_wait else shown
+        if learn.training and self.losses and (shown is None or learn.may_wait):
+            self.bring_losses_to_host()
+            learn.smooth_loss = self.losses[-1]
+        elif shown is not None:  # the progress bar reads this, so it must be on the host
+            learn.smooth_loss = shown
 
     def after_validate(self) -> None:
         ranks = getattr(self.learn.dl, "ranks", None)
@@ -73,9 +76,10 @@ class ExactRecorder(Recorder):
                 metric.total, metric.count = totals[0], int(totals[1])
         super().after_validate()
 
-    def after_fit(self) -> None:
-        if self.losses and isinstance(self.losses[-1], Tensor):
-            self.losses[:] = [loss.cpu() for loss in self.losses]
+    def bring_losses_to_host(self) -> None:
+        losses = vars(self).get("losses", [])
+        for index in takewhile(lambda index: not losses[index].is_cpu, reversed(range(len(losses)))):
+            losses[index] = losses[index].cpu()
 
     def state_dict(self) -> dict[str, Any]:
         losses = torch.tensor([float(loss) for loss in self.losses])
