@@ -19,7 +19,7 @@ def test_second_read_is_mapped_from_the_cache(write, empty_cache, forbid_tokeniz
     first = wb.read_imdb(write(CSV))
     forbid_tokenizing()
     second = wb.read_imdb(write(CSV, "moved.csv"))
-    ids = wb.Vocab.build(second).encode(second)
+    ids = wb.Vocab(["No"]).encode(second)
     assert list(second) == list(first)
     assert not ids.flat.flags.owndata
     assert [entry.kind for entry in cache.entries()] == ["ids", "tokens"]

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,8 @@ ROWS = st.lists(st.lists(st.integers(0, 4), max_size=5), max_size=6)
 
 @given(ROWS, st.integers(1, 3).flatmap(lambda n: st.lists(st.lists(st.integers(0, 9), max_size=n), min_size=5)))
 def test_substitution_equals_a_loop(rows, parts):
-    result = wb.Ragged.from_rows(rows).substitute(wb.Ragged.from_rows(parts)).end_rows_with(7)
+    with patch("workbench.corpus.ragged._BLOCK", 3):
+        result = wb.Ragged.from_rows(rows).substitute(wb.Ragged.from_rows(parts)).end_rows_with(7)
     assert [row.tolist() for row in result] == [[*(new for old in row for new in parts[old]), 7] for row in rows]
 
 
@@ -62,3 +65,10 @@ def test_summary_counts_and_escapes():
     assert facts["unknown_rate"] == pytest.approx(2 / 7)
     assert "&lt;script&gt;" in train._repr_html_()
     assert "&lt;unk&gt;" in wb.Vocab([])._repr_html_()
+
+
+def test_a_training_corpus_needs_no_second_copy_for_its_ids(wiki):
+    vocab = wb.Vocab.build(wiki.train)
+    ids = vocab.encode(wiki.train)
+    assert ids.flat is wiki.train.tokens.codes.flat
+    assert [vocab.decode(row) for row in ids] == list(wiki.train)

@@ -16,6 +16,11 @@ PIECES = [
 ]
 PIECES += [
     "No.",
+    "Q",
+    "QQ",
+    "JJ",
+    "ab",
+    "St",
     "Mr.",
     "Art.",
     "pp.",

@@ -15,8 +15,6 @@ from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import UNK, Tokens
 from workbench.errors import WorkbenchError, require_at_least
 
-_COUNTING_BLOCK = 1 << 22  # `bincount` widens its input to 64 bits
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Corpus:
@@ -99,10 +97,7 @@ class Corpus:
     @cached_property
     def token_counts(self) -> np.ndarray:
         """How often each entry of `tokens.table` occurs."""
-        flat, counts = self.tokens.codes.flat, np.zeros(len(self.tokens.table), np.int64)
-        for start in range(0, len(flat), _COUNTING_BLOCK):
-            counts += np.bincount(flat[start : start + _COUNTING_BLOCK], minlength=len(counts))
-        return counts
+        return self.tokens.counts()
 
     def labelled(self) -> "Corpus":
         """The documents that have a label."""

@@ -9,6 +9,9 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 
+_BLOCK = 2**17
+
+
 def offsets_of(lengths: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
@@ -51,14 +54,25 @@ class Ragged:
         """Replace each value `v` by all the values in `parts[v]`."""
         lengths = parts.lengths
         if lengths.max(initial=0) > 1:
-            expanded = parts.take(self.flat)
-            return Ragged(expanded.flat, expanded.offsets[self.offsets])
+            return self._expand(parts)
         # Nothing grows, as when splitting on spaces: a lookup and a filter are three times as fast.
         lookup = np.full(len(parts), -1, np.int32)
         lookup[lengths == 1] = parts.flat
         values = lookup.take(self.flat)
         removed = np.flatnonzero(values < 0)
         return Ragged(np.delete(values, removed), self.offsets - np.searchsorted(removed, self.offsets))
+
+    def _expand(self, parts: "Ragged") -> "Ragged":
+        """A block at a time, so that the temporary arrays stay in the processor's cache."""
+        flat = np.empty(np.bincount(self.flat, minlength=len(parts)) @ parts.lengths, parts.flat.dtype)
+        offsets, done = np.full_like(self.offsets, len(flat)), 0
+        for start in range(0, len(self.flat), _BLOCK):
+            block = parts.take(self.flat[start : start + _BLOCK])
+            rows = slice(*np.searchsorted(self.offsets, [start, start + len(block)]))
+            offsets[rows] = done + block.offsets[self.offsets[rows] - start]
+            flat[done : done + len(block.flat)] = block.flat
+            done += len(block.flat)
+        return Ragged(flat, offsets)
 
     def end_rows_with(self, value: int) -> "Ragged":
         return Ragged(np.insert(self.flat, self.offsets[1:], value), self.offsets + np.arange(len(self) + 1))

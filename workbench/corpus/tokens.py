@@ -9,11 +9,19 @@ import pyarrow.compute as pc
 
 from workbench.corpus.ragged import Ragged, offsets_of
 
-UNK, PAD, EOS = "<unk>", "<pad>", "<eos>"
+SPECIALS = UNK, PAD, EOS = "<unk>", "<pad>", "<eos>"
+
+_COUNTING_BLOCK = 2**21  # `bincount` widens its input to 64 bits
 
 
 def strings(values: Iterable[str]) -> pa.LargeStringArray:
     return pa.array(values, pa.large_string())
+
+
+def by_frequency(table: pa.LargeStringArray, counts: np.ndarray) -> np.ndarray:
+    """The table's positions, most frequent first. Ties are in alphabetical order, whatever order the text had."""
+    keys = [("count", "descending"), ("token", "ascending")]
+    return pc.sort_indices(pa.table({"token": table, "count": counts}), keys).to_numpy()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,18 +43,34 @@ class Tokens:
 
     @staticmethod
     def concatenate(pieces: Iterable["Tokens"]) -> "Tokens":
-        """All the pieces' documents, over one table in which each string appears once."""
+        """All the pieces' documents over one table: the special tokens, then the rest by falling frequency.
+
+        That is a vocabulary's order too, so the codes of a training corpus are already its ids.
+        """
         # Each piece is let go as soon as it is copied, and the codes are renumbered in place.
-        buffer, tables, lengths = bytearray(), [strings([])], [np.empty(0, np.int64)]
+        buffer, lengths = bytearray(), [np.empty(0, np.int64)]
+        tables, counts = [strings(SPECIALS)], [np.zeros(len(SPECIALS))]
         for piece in pieces:
             buffer += piece.codes.flat.data
-            tables.append(piece.table)
             lengths.append(piece.codes.lengths)
+            tables.append(piece.table)
+            counts.append(piece.counts())
         merged = Tokens.from_flat(pa.concat_arrays(tables), offsets_of([len(table) for table in tables]))
+        totals = np.bincount(merged.codes.flat, np.concatenate(counts))
+        totals[: len(SPECIALS)] = totals.max() + np.arange(len(SPECIALS), 0, -1)
+        order = by_frequency(merged.table, totals)
+        ranks = order.argsort().astype(np.int32)
         flat = np.frombuffer(buffer, np.int32)
-        for new_codes, codes in zip(merged.codes, np.split(flat, np.cumsum(list(map(np.sum, lengths)))), strict=False):
-            codes[:] = pc.take(new_codes, codes, boundscheck=False)
-        return Tokens(Ragged(flat, offsets_of(np.concatenate(lengths))), merged.table)
+        for old_codes, codes in zip(merged.codes, np.split(flat, np.cumsum(list(map(np.sum, lengths)))), strict=False):
+            codes[:] = pc.take(ranks[old_codes], codes, boundscheck=False)
+        return Tokens(Ragged(flat, offsets_of(np.concatenate(lengths))), merged.table.take(order))
+
+    def counts(self) -> np.ndarray:
+        """How often each entry of the table occurs."""
+        flat, counts = self.codes.flat, np.zeros(len(self.table), np.int64)
+        for start in range(0, len(flat), _COUNTING_BLOCK):
+            counts += np.bincount(flat[start : start + _COUNTING_BLOCK], minlength=len(counts))
+        return counts
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -13,10 +13,9 @@ from workbench.corpus import cache
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.ragged import Ragged
 from workbench.corpus.summary import Summary
-from workbench.corpus.tokens import EOS, PAD, UNK, Tokens
+from workbench.corpus.tokens import SPECIALS, Tokens, by_frequency
 from workbench.errors import WorkbenchError, require_at_least
 
-SPECIALS = (UNK, PAD, EOS)
 UNK_ID, PAD_ID, EOS_ID = range(len(SPECIALS))
 
 
@@ -37,9 +36,8 @@ class Vocab:
     def build(corpus: Corpus, max_size: int | None = None, min_freq: int = 1) -> "Vocab":
         """The tokens seen at least `min_freq` times, most frequent first. `max_size` counts the special ones too."""
         require_at_least(len(SPECIALS), max_size=max_size)
-        counts = pa.table({"token": corpus.tokens.table, "count": corpus.token_counts})
-        kept = counts.filter(corpus.token_counts >= max(1, min_freq))
-        ranked = kept.sort_by([("count", "descending"), ("token", "ascending")])["token"].to_pylist()
+        order = by_frequency(corpus.tokens.table, corpus.token_counts)
+        ranked = corpus.tokens.table.take(order[corpus.token_counts[order] >= max(1, min_freq)]).to_pylist()
         return Vocab(Vocab([*ranked, *corpus.tokenizer.closed_vocabulary()]).tokens[:max_size])
 
     def __len__(self) -> int:
@@ -78,15 +76,17 @@ class Vocab:
             if any(isinstance(document, str) for document in documents):
                 raise WorkbenchError("encode takes a corpus or lists of tokens, not strings; tokenize them first")
             tokens = Tokens.from_lists(documents)
-            return Ragged(self._lookup(tokens), tokens.codes.offsets)
+            return Ragged(self._ids_of(tokens.table)[tokens.codes.flat], tokens.codes.offsets)
+        codes, ids = documents.tokens.codes, self._ids_of(documents.tokens.table)
+        if not documents.token_counts[ids != np.arange(len(ids))].any():  # as for the corpus that built this vocabulary
+            return EncodedCorpus(codes.flat, codes.offsets, documents)
         key = documents.cache_key and cache.key(documents.cache_key, self.tokens)
-        entry = cache.cached("ids", key, documents.name, lambda: {"ids": pa.array(self._lookup(documents.tokens))})
-        return EncodedCorpus(entry["ids"].to_numpy(), documents.tokens.codes.offsets, documents)
+        entry = cache.cached("ids", key, documents.name, lambda: {"ids": pc.take(ids, codes.flat, boundscheck=False)})
+        return EncodedCorpus(entry["ids"].to_numpy(), codes.offsets, documents)
 
     def decode(self, ids: ArrayLike) -> list[str]:
         """The tokens of one row of ids."""
         return [self.tokens[index] for index in np.asarray(ids).tolist()]
 
-    def _lookup(self, tokens: Tokens) -> np.ndarray:
-        ids = np.array([self.index(token) for token in tokens.table.to_pylist()], dtype=np.int32)
-        return pc.take(ids, tokens.codes.flat, boundscheck=False).to_numpy()
+    def _ids_of(self, table: pa.LargeStringArray) -> np.ndarray:
+        return np.array([self._ids.get(token, UNK_ID) for token in table.to_pylist()], dtype=np.int32)

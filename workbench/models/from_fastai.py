@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from workbench.corpus.vocab import SPECIALS, Vocab
+from workbench.corpus.tokens import SPECIALS
+from workbench.corpus.vocab import Vocab
 from workbench.models.language_model import LanguageModel
 from workbench.models.settings import Dropouts, Shape
 from workbench.models.text_model import Reading

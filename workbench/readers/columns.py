@@ -38,7 +38,7 @@ def to_records(source: str, rows: list[Row], layout: Layout, needs_labels: bool)
     if labels is not None and needs_labels and "" in labels:
         raise table.error("the label is missing; add it, or delete the row", table.rows[labels.index("")])
     return Records(
-        texts=[" ".join(parts) for parts in zip(*map(table.column, text_columns), strict=True)],
+        texts=list(map(" ".join, zip(*map(table.column, text_columns), strict=True))),
         rows=[row.number for row in table.rows],
         labels=labels,
         is_valid=None if valid_column is None else _validation_marks(table, valid_column, needs_labels),

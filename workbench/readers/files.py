@@ -1,6 +1,5 @@
 """Opening files, compressed or not, and reading their lines."""
 
-import bz2
 import gzip
 import hashlib
 import io
@@ -12,10 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
+
 from workbench.errors import WorkbenchError
 
 MAX_CHARACTERS = 2**27  # in a line or a field; text8, which is a single line, has 100 million
-_PIECE_CHARACTERS = 2**24
+_PIECE_CHARACTERS = 30_000_000
 
 
 def _open_only_member(path: Path) -> IO[bytes]:
@@ -28,7 +29,7 @@ def _open_only_member(path: Path) -> IO[bytes]:
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
-    ".bz2": bz2.open,
+    ".bz2": lambda path: pa.CompressedInputStream(path.open("rb"), "bz2"),
     ".xz": lzma.open,
     ".zip": _open_only_member,
 }
@@ -75,7 +76,7 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 
 def line_pieces(path: Path, encoding: str) -> Iterator[list[str]]:
-    """The file's lines without their ends, about 16 million characters at a time."""
+    """The file's lines without their ends, about 30 million characters at a time."""
     with open_text(path, encoding) as stream:
         piece = stream.read(_PIECE_CHARACTERS).removeprefix("\ufeff")
         while piece:

@@ -32,8 +32,9 @@ from workbench.text.splitting import rewrite, split_words
 # A context is what follows a word, plus _AT_START if nothing precedes it.
 _OTHER, _LOWER, _DIGIT, _END, _AT_START = range(5)
 _N_CONTEXTS = 8
-_STAND_INS = {_OTHER: "X", _LOWER: "x", _DIGIT: "0", _END: ""}
-_STEM = re.compile("[A-Za-z]*")
+_NEIGHBOURS = {_OTHER: "X", _LOWER: "x", _DIGIT: "0", _END: ""}
+_LETTERS = re.compile("[A-Za-z]+")
+_STAND_IN_LETTERS = "QJ"
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 
@@ -72,14 +73,13 @@ class Moses(Tokenizer):
         results = self._tokenize_words(words.table.take(codes), contexts)
         units = Ragged((np.cumsum(is_used, dtype=np.int32) - 1)[keys], words.codes.offsets)
 
-        nothing = len(results)
-        results.append("")
+        whole = [""]
         for index in _tangled_texts(words):
-            units[index][:] = nothing
-            units[index][0] = len(results)
-            results.append(self._tokenize(texts[index].as_py()))
+            units[index][:] = len(results)
+            units[index][0] = len(results) + len(whole)
+            whole.append(self._tokenize(texts[index].as_py()))
 
-        tokens = rewrite(split_words(strings(results)), replace_number)
+        tokens = rewrite(split_words(pa.concat_arrays([results, strings(whole)])), replace_number)
         return Tokens(units.substitute(tokens.codes), tokens.table)
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -106,38 +106,41 @@ class Moses(Tokenizer):
         contexts[first] += _AT_START * _matches(table, "^[',]")[codes[first]]
         return contexts
 
-    def _tokenize_words(self, words: pa.LargeStringArray, contexts: np.ndarray) -> list[str]:
+    def _tokenize_words(self, words: pa.LargeStringArray, contexts: np.ndarray, depth: int = 0) -> pa.LargeStringArray:
         """Each word's tokens in its context, joined by spaces.
 
-        The letters that a word starts with pass through unchanged and decide nothing, unless they begin a non-breaking
-        prefix. So `film,` and `story,` share one run, with a stand-in for those letters.
+        A run of letters with no dot or apostrophe before it passes through unchanged and decides nothing, unless it is
+        part of a non-breaking prefix. With a stand-in for the first such run, `(film,` and `(story,` are one word.
+        The same is then done for the second run, as in `well-made`.
         """
-        parts = pc.extract_regex(words, f"^(?P<stem>{_STEM.pattern})(?P<rest>.*)")
-        stems, rests = parts.field("stem"), parts.field("rest")
-        prefixes = _rules(self.lang, self.prefixes).NONBREAKING_PREFIXES
-        special = {"", *(_STEM.findall(prefix)[0] for prefix in prefixes)}
-        stand_in = next(stem for stem in ("Q" * n for n in count(1)) if stem not in special)
-        is_special = pc.or_(pc.is_in(stems, strings(special)), pc.match_substring(stems, "DOT"))
+        if depth == len(_STAND_IN_LETTERS):
+            return strings(self._run_in_context(words, contexts))
+        special = {"", *_LETTERS.findall(" ".join(_rules(self.lang, self.prefixes).NONBREAKING_PREFIXES))}
+        stand_ins = [next(run for n in count(1) if (run := letter * n) not in special) for letter in _STAND_IN_LETTERS]
+        earlier = "".join(f"(?:{run}[^A-Za-z.']+)?" for run in stand_ins[:depth])
+        parts = pc.extract_regex(words, f"^(?P<head>[^A-Za-z.']*{earlier})(?P<run>[A-Za-z]*)(?P<rest>.*)")
+        heads, runs, rests = parts.flatten()
+        is_special = pc.or_(pc.is_in(runs, strings(special)), pc.match_substring(runs, "DOT"))
 
-        shapes = pc.if_else(is_special, words, pc.utf8_replace_slice(rests, 0, 0, stand_in)).dictionary_encode()
+        shapes = pc.binary_join_element_wise(heads, rests, strings(stand_ins)[depth])
+        shapes = pc.if_else(is_special, words, shapes).dictionary_encode()
         keys, inverse = np.unique(shapes.indices.to_numpy() * _N_CONTEXTS + contexts, return_inverse=True)
-        distinct = self._run_in_context(shapes.dictionary.take(keys // _N_CONTEXTS), keys % _N_CONTEXTS)
-        results = strings(distinct).take(inverse)
-        restored = pc.binary_join_element_wise(stems, pc.utf8_slice_codeunits(results, len(stand_in)), strings([""])[0])
-        return pc.if_else(is_special, results, restored).to_pylist()
+        results = self._tokenize_words(shapes.dictionary.take(keys // _N_CONTEXTS), keys % _N_CONTEXTS, depth + 1)
+        halves = pc.split_pattern(results, stand_ins[depth], max_splits=1).take(inverse)
+        return pc.binary_join(halves, pc.if_else(is_special, strings(stand_ins)[depth], runs))
 
     def _run_in_context(self, words: pa.LargeStringArray, contexts: np.ndarray) -> list[str]:
         results = np.array(words.to_pylist(), dtype=object)
         for index in np.flatnonzero(contexts >= _END):
             at_start, following = divmod(contexts[index], _AT_START)
-            before, after = "" if at_start else _STAND_INS[_OTHER], _STAND_INS[following]
+            before, after = "" if at_start else _NEIGHBOURS[_OTHER], _NEIGHBOURS[following]
             tokenized = self._tokenize(f"{before} {results[index]} {after}")
             results[index] = tokenized.removeprefix(before).removesuffix(after).strip()
 
         # The rest go through in one call, each followed by a marker that begins as its true successor does.
         inner = np.flatnonzero(contexts < _END)
         marker = _absent_from(_CONTROL.sub("", "".join(results[inner])))
-        markers = np.array([f" {_STAND_INS[context]}{marker} " for context in range(_END)], dtype=object)
+        markers = np.array([f" {_NEIGHBOURS[context]}{marker} " for context in range(_END)], dtype=object)
         tokenized = self._tokenize(markers[_OTHER] + "".join(results[inner] + markers[contexts[inner]]))
         results[inner] = [part[:-1].strip() for part in tokenized.split(marker)[1:-1]]
         return results.tolist()

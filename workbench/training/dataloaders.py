@@ -10,7 +10,8 @@ from fastai.data.core import DataLoaders
 from workbench.batching.stream import Ids, as_documents
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.labels import class_names
-from workbench.corpus.vocab import SPECIALS, EncodedCorpus, Vocab
+from workbench.corpus.tokens import SPECIALS
+from workbench.corpus.vocab import EncodedCorpus, Vocab
 from workbench.errors import WorkbenchError, require_at_least
 from workbench.evaluation.exactness import Device
 from workbench.evaluation.prediction import class_indices
