@@ -40,7 +40,8 @@ def test_a_zip_must_hold_one_file(tmp_path):
 @pytest.mark.parametrize("tokenizer", [wb.Whitespace(), wb.Moses()])
 def test_the_size_of_the_pieces_changes_nothing(write, empty_cache, monkeypatch, tokenizer, size):
     lines = ["One. two", "", "", "It's 1.5 é", "x " * 30, "One"] * 3
-    monkeypatch.setattr(files, "_PIECE_CHARACTERS", size)
+    monkeypatch.setattr(files, "_BLOCK_CHARACTERS", size)
+    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 3 * size)
     monkeypatch.setattr(tokenizing, "_PIECE_BYTES", size)
     corpus = wb.read_texts(write("\n".join(lines), "a.txt"), tokenizer)
     assert list(corpus) == [tokenizer(line) for line in lines]
@@ -62,7 +63,7 @@ def test_other_encodings_must_be_named(write):
 
 
 def test_an_oversized_line_is_refused(write, monkeypatch):
-    monkeypatch.setattr(files, "_PIECE_CHARACTERS", 8)
+    monkeypatch.setattr(files, "_BLOCK_CHARACTERS", 8)
     monkeypatch.setattr(files, "MAX_CHARACTERS", 20)
     assert len(wb.read_whitespace_file(write("a\n" + "x" * 20 + "\nb", "fits.txt"))) == 3
     with pytest.raises(wb.WorkbenchError, match="more than 20 characters"):

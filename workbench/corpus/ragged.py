@@ -45,6 +45,13 @@ class Ragged:
     def __repr__(self) -> str:
         return f"Ragged({len(self):,} rows, {len(self.flat):,} ids)"
 
+    def counts(self, n_values: int) -> np.ndarray:
+        """How often each value occurs. It goes by blocks, because `bincount` widens its input to 64 bits."""
+        size, counts = max(4 * n_values, _BLOCK), np.zeros(n_values, np.int64)
+        for start in range(0, len(self.flat), size):
+            counts += np.bincount(self.flat[start : start + size], minlength=n_values)
+        return counts
+
     def take(self, rows: np.ndarray) -> "Ragged":
         """The given rows, in the given order."""
         taken = pa.LargeListArray.from_arrays(self.offsets, self.flat).take(rows)
@@ -64,7 +71,7 @@ class Ragged:
 
     def _expand(self, parts: "Ragged") -> "Ragged":
         """A block at a time, so that the temporary arrays stay in the processor's cache."""
-        flat = np.empty(np.bincount(self.flat, minlength=len(parts)) @ parts.lengths, parts.flat.dtype)
+        flat = np.empty(self.counts(len(parts)) @ parts.lengths, parts.flat.dtype)
         offsets, done = np.full_like(self.offsets, len(flat)), 0
         for start in range(0, len(self.flat), _BLOCK):
             block = parts.take(self.flat[start : start + _BLOCK])

@@ -11,8 +11,6 @@ from workbench.corpus.ragged import Ragged, offsets_of
 
 SPECIALS = UNK, PAD, EOS = "<unk>", "<pad>", "<eos>"
 
-_COUNTING_BLOCK = 2**21  # `bincount` widens its input to 64 bits
-
 
 def strings(values: Iterable[str]) -> pa.LargeStringArray:
     return pa.array(values, pa.large_string())
@@ -67,10 +65,7 @@ class Tokens:
 
     def counts(self) -> np.ndarray:
         """How often each entry of the table occurs."""
-        flat, counts = self.codes.flat, np.zeros(len(self.table), np.int64)
-        for start in range(0, len(flat), _COUNTING_BLOCK):
-            counts += np.bincount(flat[start : start + _COUNTING_BLOCK], minlength=len(counts))
-        return counts
+        return self.codes.counts(len(self.table))
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -1,5 +1,6 @@
 """Opening files, compressed or not, and reading their lines."""
 
+import bz2
 import gzip
 import hashlib
 import io
@@ -8,15 +9,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
-
-import pyarrow as pa
 
 from workbench.errors import WorkbenchError
 
 MAX_CHARACTERS = 2**27  # in a line or a field; text8, which is a single line, has 100 million
 _PIECE_CHARACTERS = 30_000_000
+_BLOCK_CHARACTERS = 2**15  # read at once: small enough to stay in the processor's cache
 
 
 def _open_only_member(path: Path) -> IO[bytes]:
@@ -29,7 +30,7 @@ def _open_only_member(path: Path) -> IO[bytes]:
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
-    ".bz2": lambda path: pa.CompressedInputStream(path.open("rb"), "bz2"),
+    ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zip": _open_only_member,
 }
@@ -77,18 +78,28 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
 
 def line_pieces(path: Path, encoding: str) -> Iterator[list[str]]:
     """The file's lines without their ends, about 30 million characters at a time."""
-    with open_text(path, encoding) as stream:
-        piece = stream.read(_PIECE_CHARACTERS).removeprefix("\ufeff")
-        while piece:
-            lines = piece.split("\n")
-            lines[-1] += stream.readline(MAX_CHARACTERS + 1 - len(lines[-1]))
-            last = lines.pop()
-            if len(last.removesuffix("\n")) > MAX_CHARACTERS:
-                raise WorkbenchError(f"{path} has a line of more than {MAX_CHARACTERS:,} characters; break it up")
-            yield [*lines, last.removesuffix("\n")] if last else lines
-            piece = stream.read(_PIECE_CHARACTERS)
+    lines: list[str] = []
+    size = 0
+    for block, n_characters in _line_blocks(path, encoding):
+        lines += block
+        if (size := size + n_characters) >= _PIECE_CHARACTERS:
+            yield lines
+            lines, size = [], 0
+    if lines:
+        yield lines
 
 
 def lines_of(path: Path, encoding: str) -> Iterator[str]:
-    for piece in line_pieces(path, encoding):
-        yield from piece
+    return chain.from_iterable(block for block, _ in _line_blocks(path, encoding))
+
+
+def _line_blocks(path: Path, encoding: str) -> Iterator[tuple[list[str], int]]:
+    with open_text(path, encoding) as stream:
+        block = stream.read(_BLOCK_CHARACTERS).removeprefix("\ufeff")
+        while block:
+            *lines, last = block.split("\n")
+            last += stream.readline(MAX_CHARACTERS + 1 - len(last))
+            if len(last.removesuffix("\n")) > MAX_CHARACTERS:
+                raise WorkbenchError(f"{path} has a line of more than {MAX_CHARACTERS:,} characters; break it up")
+            yield [*lines, last.removesuffix("\n")] if last else lines, len(block) + len(last)
+            block = stream.read(_BLOCK_CHARACTERS)

@@ -34,7 +34,7 @@ def tokenize_records(batches: Iterable[Records], tokenizer: Tokenizer, name: str
             texts = _as_strings(records, name)
             n_bytes = pc.binary_length(texts).to_numpy() + 1
             found = {
-                "rows": pa.array(np.fromiter(records.rows, np.int64)),
+                "rows": pa.array(np.fromiter(records.rows, np.int64, len(records.rows))),
                 "n_bytes": pa.array(n_bytes),
                 "texts": None if tokenizer.only_splits_on_whitespace else texts,
                 "labels": None if records.labels is None else strings(records.labels),
