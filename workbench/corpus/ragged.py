@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-
 _BLOCK = 2**17
 
 
