@@ -70,7 +70,7 @@ def moses(data: Path) -> None:
 
 def exactness(data: Path) -> None:
     def lines(path: Path) -> list[str]:
-        return [line.split("\t")[0] for line in path.read_text(encoding="utf-8").split("\n")]
+        return [line.split("\t")[0] for line in path.read_text(encoding="utf-8").removesuffix("\n").split("\n")]
 
     sets = dict.fromkeys(sorted((data / "imdb").glob("*.csv.bz2")), ("en", reviews))
     sets |= dict.fromkeys(sorted((data / "germeval2018").glob("*.txt")), ("de", lines))

@@ -64,7 +64,7 @@ class Moses(Tokenizer):
 
     def split(self, texts: pa.LargeStringArray) -> Tokens:
         if self.drop_line_breaks:
-            texts = pc.replace_substring_regex(texts, r"<(?i:br) ?/?>", " ")
+            texts = pc.replace_substring(texts, "<br />", " ")
         words = split_words(texts)
         keys = words.codes.flat * _N_CONTEXTS + self._contexts(words)
         is_used = np.zeros(len(words.table) * _N_CONTEXTS, bool)
