@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 _BLOCK = 2**17
@@ -64,7 +65,7 @@ class Ragged:
         # Nothing grows, as when splitting on spaces: a lookup and a filter are three times as fast.
         lookup = np.full(len(parts), -1, np.int32)
         lookup[lengths == 1] = parts.flat
-        values = lookup.take(self.flat)
+        values = pc.take(lookup, self.flat, boundscheck=False).to_numpy()  # numpy would widen the indices first
         removed = np.flatnonzero(values < 0)
         return Ragged(np.delete(values, removed), self.offsets - np.searchsorted(removed, self.offsets))
 

@@ -24,7 +24,7 @@ def by_frequency(table: pa.LargeStringArray, counts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tokens:
-    """Documents whose tokens are `codes` into a `table` of strings."""
+    """Documents whose tokens are `codes` into a `table` of strings. Only `concatenate` makes those strings distinct."""
 
     codes: Ragged
     table: pa.LargeStringArray

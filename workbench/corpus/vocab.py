@@ -38,7 +38,8 @@ class Vocab:
         require_at_least(len(SPECIALS), max_size=max_size)
         order = by_frequency(corpus.tokens.table, corpus.token_counts)
         ranked = corpus.tokens.table.take(order[corpus.token_counts[order] >= max(1, min_freq)]).to_pylist()
-        return Vocab(Vocab([*ranked, *corpus.tokenizer.closed_vocabulary()]).tokens[:max_size])
+        vocab = Vocab([*ranked, *corpus.tokenizer.closed_vocabulary()])
+        return vocab if max_size is None else Vocab(vocab.tokens[:max_size])
 
     def __len__(self) -> int:
         return len(self.tokens)

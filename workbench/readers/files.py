@@ -5,9 +5,11 @@ import gzip
 import hashlib
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -17,6 +19,7 @@ from workbench.errors import WorkbenchError
 
 MAX_CHARACTERS = 2**27  # in a line or a field; text8, which is a single line, has 100 million
 _PIECE_CHARACTERS = 30_000_000
+_HASHED_BYTES = 2**20  # by one thread at a time
 _BLOCK_CHARACTERS = 2**15  # read at once: small enough to stay in the processor's cache
 
 
@@ -44,8 +47,14 @@ def suffix_of(path: Path) -> str:
 def digest_of(path: Path) -> str:
     if path.exists() and not path.is_file():
         raise WorkbenchError(f"{path} is not a regular file; name a file, and save piped text to one first")
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    def digest_from(start: int) -> bytes:
+        with path.open("rb") as stream:
+            stream.seek(start)
+            return hashlib.sha256(stream.read(_HASHED_BYTES)).digest()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return hashlib.sha256(b"".join(pool.map(digest_from, range(0, path.stat().st_size, _HASHED_BYTES)))).hexdigest()
 
 
 @contextmanager
