@@ -24,7 +24,7 @@ def by_frequency(table: pa.LargeStringArray, counts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tokens:
-    """Documents whose tokens are `codes` into a `table` of strings. Only `concatenate` makes those strings distinct."""
+    """Documents whose tokens are `codes` into a `table` of strings."""
 
     codes: Ragged
     table: pa.LargeStringArray

@@ -8,7 +8,7 @@ from typing import Any
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.errors import WorkbenchError
 from workbench.text.moses import Moses
-from workbench.text.numbers import replace_numbers
+from workbench.text.numbers import replace_number
 from workbench.text.simple import Characters, Function, Whitespace, Words
 from workbench.text.subwords import SentencePiece
 
@@ -68,4 +68,4 @@ def _from_sacremoses(own: Any) -> Tokenizer:
     only_prefixes_changed = changed <= {"NONBREAKING_PREFIXES", "NUMERIC_ONLY_PREFIXES"}
     if type(own) is MosesTokenizer and only_prefixes_changed and numeric_only == own.NUMERIC_ONLY_PREFIXES:
         return replace(Moses.multifit(own.lang), prefixes=tuple(own.NONBREAKING_PREFIXES))
-    return Function(lambda text: replace_numbers(" ".join(own.tokenize(text))).split())
+    return Function(lambda text: " ".join(map(replace_number, own.tokenize(text))).split())

@@ -26,8 +26,8 @@ import pyarrow.compute as pc
 from workbench.corpus.ragged import Ragged
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import Tokens, strings
-from workbench.text.numbers import replace_numbers
-from workbench.text.splitting import split_words
+from workbench.text.numbers import replace_number
+from workbench.text.splitting import rewrite, split_words
 
 # A context is what follows a word, plus _AT_START if nothing precedes it.
 _OTHER, _LOWER, _DIGIT, _END, _AT_START = range(5)
@@ -70,12 +70,7 @@ class Moses(Tokenizer):
         is_used = np.zeros(len(words.table) * _N_CONTEXTS, bool)
         is_used[keys] = True
         codes, contexts = np.divmod(np.flatnonzero(is_used), _N_CONTEXTS)
-        results = words.table.take(codes)
-        is_complex = pc.or_(pc.invert(pc.ascii_is_alpha(results)), pc.match_substring(results, "DOTMULTI"))
-        tokenized = self._tokenize_words(
-            results.filter(is_complex), contexts[is_complex.to_numpy(zero_copy_only=False)]
-        )
-        results = pc.replace_with_mask(results, is_complex, tokenized)
+        results = self._tokenize_words(words.table.take(codes), contexts)
         units = Ragged((np.cumsum(is_used, dtype=np.int32) - 1)[keys], words.codes.offsets)
 
         whole = [""]
@@ -84,7 +79,7 @@ class Moses(Tokenizer):
             units[index][0] = len(results) + len(whole)
             whole.append(self._tokenize(texts[index].as_py()))
 
-        tokens = split_words(pa.concat_arrays([results, strings(whole)]))
+        tokens = rewrite(split_words(pa.concat_arrays([results, strings(whole)])), replace_number)
         return Tokens(units.substitute(tokens.codes), tokens.table)
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -93,8 +88,7 @@ class Moses(Tokenizer):
 
     def _tokenize(self, text: str) -> str:
         rules = _rules(self.lang, self.prefixes)
-        line = rules.tokenize(text, aggressive_dash_splits=self.split_hyphens, escape=self.escape, return_str=True)
-        return replace_numbers(line)
+        return rules.tokenize(text, aggressive_dash_splits=self.split_hyphens, escape=self.escape, return_str=True)
 
     def _contexts(self, words: Tokens) -> np.ndarray:
         """Each word's context, left at `_OTHER` wherever it cannot matter."""
@@ -155,10 +149,9 @@ class Moses(Tokenizer):
 def _tangled_texts(words: Tokens) -> list[int]:
     """The texts whose words cannot be tokenized one at a time."""
     codes, table = words.codes.flat, words.table
-    has_control = _matches(table, _CONTROL.pattern)
-    suspects = np.flatnonzero(pc.take(has_control | _matches(table, "^'"), codes).to_numpy(zero_copy_only=False))
-    tangled = suspects[has_control[codes[suspects]] | _matches(table, "'$")[codes[suspects - 1]]]
-    return np.unique(np.searchsorted(words.codes.offsets, tangled, side="right") - 1).tolist()
+    is_tangled = _matches(table, _CONTROL.pattern)[codes]
+    is_tangled[:-1] |= _matches(table, "'$")[codes[:-1]] & _matches(table, "^'")[codes[1:]]
+    return np.unique(np.searchsorted(words.codes.offsets, np.flatnonzero(is_tangled), side="right") - 1).tolist()
 
 
 def _matches(words: pa.LargeStringArray, pattern: str) -> np.ndarray:

@@ -3,7 +3,6 @@
 import re
 
 _NUMBER = re.compile(r"[0-9]+(?:[,.][0-9]+)*[,.]?")  # a digit can match in one way only, so this takes linear time
-_WITH_MARKS = re.compile(r"(?<!\S)[0-9]+[,.]\S*")
 
 
 def replace_number(token: str) -> str:
@@ -11,8 +10,3 @@ def replace_number(token: str) -> str:
     if not _NUMBER.fullmatch(token):
         return token
     return token.replace(",", " @,@ ").replace(".", " @.@ ").rstrip()
-
-
-def replace_numbers(line: str) -> str:
-    """`replace_number` on each of a line's tokens."""
-    return _WITH_MARKS.sub(lambda token: replace_number(token[0]), line)

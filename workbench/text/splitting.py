@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.corpus.ragged import Ragged, offsets_of
+from workbench.corpus.ragged import offsets_of
 from workbench.corpus.tokens import Tokens, strings
 
 
@@ -17,8 +17,7 @@ def split_words(texts: pa.LargeStringArray) -> Tokens:
     parts = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(chunks.table))
     words = parts.flatten()
     is_word = pc.binary_length(words).to_numpy() > 0
-    offsets = offsets_of(is_word)[parts.offsets.to_numpy()]
-    return chunks.substitute(Tokens(Ragged(np.arange(offsets[-1], dtype=np.int32), offsets), words.filter(is_word)))
+    return chunks.substitute(Tokens.from_flat(words.filter(is_word), offsets_of(is_word)[parts.offsets.to_numpy()]))
 
 
 def split_characters(texts: pa.LargeStringArray) -> Tokens:
