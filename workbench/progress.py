@@ -1,10 +1,11 @@
 """One style of progress bar for all long work."""
 
-import os
 import sys
 from typing import Any
 
 from tqdm import tqdm
+
+from workbench.launch import is_first_process
 
 
 def progress(description: str, total: int | None = None, unit: str = "tokens") -> "tqdm[Any]":
@@ -17,5 +18,5 @@ def progress(description: str, total: int | None = None, unit: str = "tokens") -
         delay=1,
         leave=False,
         mininterval=0.2 if sys.stderr.isatty() else 5,  # keeps log files short
-        disable=os.environ.get("RANK", "0") != "0",  # under torchrun, one process speaks
+        disable=not is_first_process(),
     )

@@ -3,17 +3,17 @@
 import csv
 import json
 import math
-import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from workbench.corpus.summary import Summary, shown
+from workbench.launch import is_first_process
 
 
 def print_result(result: dict[str, Any], as_json: bool) -> None:
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks
+    if not is_first_process():
         return
     if as_json:
         print(json.dumps(_finite(result), ensure_ascii=False))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from workbench.errors import WorkbenchError, require_at_least
-from workbench.settings import setting
+from workbench.settings import check_step_choices, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +62,7 @@ class Training:
             raise WorkbenchError(f"drop_mult must be below 2, got {self.drop_mult}")
         if not 0 < self.rising < 1:
             raise WorkbenchError(f"rising must be between 0 and 1, got {self.rising}")
-        for name, choices in [("precision", ("auto", "bfloat16", "float32")), ("optimizer", ("muon", "adam"))]:
-            if getattr(self, name) not in choices:
-                raise WorkbenchError(f"{name} must be one of {', '.join(choices)}, got {getattr(self, name)!r}")
+        check_step_choices(precision=self.precision, optimizer=self.optimizer)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from fastai.callback.progress import ProgressCallback
 from workbench.atomic import write_json
 from workbench.errors import WorkbenchError
 from workbench.recipes.settings import Output
-from workbench.saved.folder import check_version, holds_model, save
+from workbench.saved.folder import check_version, refuse_to_replace_a_model, save
 from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, remove_checkpoints, sole_writer
 from workbench.training.distributed import Ranks
 from workbench.training.learner import TextLearner
@@ -26,8 +26,7 @@ def check_free(output: Output) -> None:
     folder = Path(output.folder)
     if output.overwrite or (output.resume and (folder / RECORD).exists()):
         return
-    if holds_model(folder):
-        raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
+    refuse_to_replace_a_model(folder)
     if (folder / CHECKPOINT).exists():
         raise WorkbenchError(f"{folder} holds an unfinished run; set resume (--resume) or overwrite (--overwrite)")
 

@@ -1,7 +1,6 @@
 """Saving a model as a folder that explains itself, and loading it again. Nothing is pickled."""
 
 import json
-import os
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +14,7 @@ from workbench.atomic import replacing
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.vocab import Vocab
 from workbench.errors import WorkbenchError
+from workbench.launch import is_first_process
 from workbench.models.classifier import Classifier, Head
 from workbench.models.language_model import LanguageModel
 from workbench.models.settings import Dropouts, Shape
@@ -28,8 +28,9 @@ FORMAT_VERSION = 1
 SETTINGS, WEIGHTS, VOCAB, SUBWORDS = "settings.json", "weights.safetensors", "vocab.json", "subwords.model"
 
 
-def holds_model(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (SETTINGS, WEIGHTS, VOCAB, SUBWORDS))
+def refuse_to_replace_a_model(folder: Path) -> None:
+    if any((folder / name).exists() for name in (SETTINGS, WEIGHTS, VOCAB, SUBWORDS)):
+        raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
 
 
 def check_version(source: Path, found: int, known: int) -> None:
@@ -61,7 +62,7 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
     if not isinstance(model, TextModel):
         raise WorkbenchError(f"save takes the workbench's own models, not a {type(model).__name__}; use learn.save")
     folder = Path(folder).expanduser()
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         _write(model, folder, overwrite)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.barrier()  # so that any rank may load it next
@@ -69,8 +70,8 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
 
 
 def _write(model: TextModel, folder: Path, overwrite: bool) -> None:
-    if holds_model(folder) and not overwrite:
-        raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
+    if not overwrite:
+        refuse_to_replace_a_model(folder)
 
     settings = {"format_version": FORMAT_VERSION, **model_settings(model)}
     files = {

@@ -27,6 +27,7 @@ from workbench.errors import WorkbenchError
 from workbench.evaluation.exactness import full_precision
 from workbench.memory import release_unused, reusing_memory
 from workbench.models.text_model import TextModel
+from workbench.settings import check_step_choices
 from workbench.training.accumulation import GlobalAccumulation
 from workbench.training.loaders import Loader
 from workbench.training.optimizer import FusedOptimizer
@@ -34,8 +35,6 @@ from workbench.training.recorder import STEPS_BETWEEN_WAITS, ExactRecorder
 
 Rates = float | slice | Sequence[float]
 
-PRECISIONS = ("auto", "bfloat16", "float32")
-OPTIMIZERS = ("muon", "adam")
 _STEPS_BETWEEN_RELEASES = 300
 
 
@@ -68,9 +67,7 @@ class TextLearner(Learner):
         cbs: Any = None,
         **options: Any,
     ) -> None:
-        for name, value, choices in [("precision", precision, PRECISIONS), ("optimizer", optimizer, OPTIMIZERS)]:
-            if value not in choices:
-                raise WorkbenchError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+        check_step_choices(precision=precision, optimizer=optimizer)
         self.ranks = dls.train.ranks
         callbacks = [TrainEvalCallback(), ExactRecorder(), *[ProgressCallback()] * self.ranks.is_first]
         if "opt_func" in options and clip:
