@@ -16,7 +16,7 @@ from stock import DEVICE, one_stream_loss, read_ids, stock_learner
 
 import workbench as wb
 from workbench.evaluation.exactness import full_precision
-from workbench.models.from_fastai import LAYER_NAMES
+from workbench.models.fastai_layout import LAYER_NAMES
 
 # Trained weights forget more slowly than random ones, which makes the lanes work harder.
 TRAINING_TOKENS = {"small": 2_100_000, "paper": 2_100_000 if DEVICE.type == "cuda" else 300_000}

@@ -14,7 +14,7 @@ ROWS = st.lists(st.lists(st.integers(0, 4), max_size=5), max_size=6)
 @given(ROWS, st.integers(1, 3).flatmap(lambda n: st.lists(st.lists(st.integers(0, 9), max_size=n), min_size=5)))
 def test_substitution_equals_a_loop(rows, parts):
     with patch("workbench.corpus.ragged._BLOCK", 3):
-        result = wb.Ragged.from_rows(rows).substitute(wb.Ragged.from_rows(parts)).end_rows_with(7)
+        result = wb.Ragged.from_rows(rows).substitute(wb.Ragged.from_rows(parts)).add_to_rows(7)
     assert [row.tolist() for row in result] == [[*(new for old in row for new in parts[old]), 7] for row in rows]
 
 

@@ -36,7 +36,7 @@ def test_pooling_is_that_of_each_text_alone(make_classifier, random_ids, lengths
 def test_cutting_a_long_call_into_pieces_changes_nothing(make_classifier, monkeypatch):
     model, ids, results = make_classifier(), torch.randint(50, (3, 40)), []
     for piece_tokens in (10, 10_000):
-        monkeypatch.setattr("workbench.models.encoder._CPU_PIECE_TOKENS", piece_tokens)
+        monkeypatch.setattr("workbench.models.layers._CPU_PIECE_TOKENS", piece_tokens)
         logits = model(ids, torch.tensor([40, 7, 31]))
         results.append([logits, *torch.autograd.grad(logits.sum(), list(model.parameters()))])
     torch.testing.assert_close(*results)

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import workbench as wb
-from workbench.models.from_fastai import LAYER_NAMES, from_fastai
+from workbench.models.fastai_layout import LAYER_NAMES, from_fastai
 from workbench.models.language_model import LanguageModel
 from workbench.models.loss import activation_penalty
 from workbench.models.text_model import Reading
@@ -23,7 +23,7 @@ def test_outputs_and_gradients_equal_fastais(make_fastai_model, drop_mult):
         wb.Shape(embedding=12, hidden=20, layers=3),
         wb.Dropouts().scaled(drop_mult),
     )
-    ours.load_state_dict(from_fastai(theirs).state_dict())
+    ours.load_state_dict(from_fastai(theirs.state_dict()).state_dict())
     for seed in range(2):
         inputs, targets = torch.randint(50, (2, 4, 9))
         torch.manual_seed(seed)

@@ -82,7 +82,7 @@ def test_the_sampler_reports_each_words_true_chance():
     sampler, reported = WordSampler(counts, 40), torch.zeros(300)
     for _ in range(1500):
         targets = torch.multinomial(counts, 30, replacement=True)
-        words, log_chances = sampler(targets)
+        words, log_chances = sampler(targets, len(targets) + 40)
         assert len(words.unique()) == 70
         reported[words] += (-log_chances).exp() / 1500
     assert torch.isin(targets, words).all()
@@ -91,8 +91,8 @@ def test_the_sampler_reports_each_words_true_chance():
 
 def test_sampling_is_for_training_only():
     (outputs, weight, bias), targets = problem(12, 500)
-    loss, logits = wb.LanguageLoss(WordSampler(torch.ones(500), 20)), DeferredLogits.of(outputs, outputs, weight, bias)
+    loss, logits = wb.LanguageLoss(WordSampler(torch.ones(500), 64)), DeferredLogits.of(outputs, outputs, weight, bias)
     loss(logits, targets).backward()
-    assert weight.grad.any(1).sum() == 32
+    assert weight.grad.any(1).sum() == 64
     with torch.no_grad():
         assert loss(logits, targets).item() == pytest.approx(plain([outputs, weight, bias], targets).item(), abs=1e-5)

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.recipes.ulmfit import STAGES
+
+STAGES = ("lm", "finetuned", "classifier")
 from workbench.training.checkpoint import Checkpoint
 
 

@@ -89,7 +89,7 @@ def _batches(texts: Iterable[str], tokenizer: Any, size: int, add_eos: bool, voc
 
 def _with_end_token(columns: Batch, end_id: int) -> Batch:
     values = _AT_END_TOKEN | {"input_ids": end_id, "labels": end_id}
-    return {name: column.end_rows_with(values.get(name, 0)) for name, column in columns.items()}
+    return {name: column.add_to_rows(values.get(name, 0)) for name, column in columns.items()}
 
 
 def _ragged(rows: Sequence[Sequence[int]]) -> Ragged:

@@ -1,6 +1,7 @@
 """One stream of ids, cut into rows and walked in BPTT windows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from workbench.corpus.vocab import PAD_ID, Vocab
 from workbench.errors import WorkbenchError, require_at_least
 
 IGNORED = -100  # a target that losses and metrics skip, as in torch and transformers
+_SHORTEST, _DEVIATION, _SHARE_HALVED = 5, 5, 0.05  # of variable windows (Merity et al. 2017)
 
 Ids = Ragged | np.ndarray | Tensor | Sequence[Any]
 
@@ -81,7 +83,23 @@ class TextReader:
         return self.windows()
 
     def windows(self, first: int = 0, device: torch.device | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """The windows from number `first` on. The ids move to the device once, and are cut there."""
-        stream = on_device(self.stream, device)
-        for index in range(first, len(self)):
-            yield cut_rows(stream, self.batch_size, index * self.bptt, (index + 1) * self.bptt)
+        """The windows from number `first` on."""
+        return windows_between(self.stream, self.batch_size, self.bptt * np.arange(first, len(self) + 1), device)
+
+
+def windows_between(
+    stream: np.ndarray, n_rows: int, edges: np.ndarray, device: torch.device | None
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """The windows from each column in `edges` to the next. The ids move to the device once, and are cut there."""
+    moved = on_device(stream, device)
+    return (cut_rows(moved, n_rows, start, stop) for start, stop in pairwise(edges.tolist()))
+
+
+def variable_edges(length: int, bptt: int, generator: np.random.Generator) -> np.ndarray:
+    """Edges for AWD-LSTM's windows of random widths. The first is the widest possible, so a GPU allocates once."""
+    shortest, widest = min(bptt, _SHORTEST), bptt + 4 * _DEVIATION
+    n_draws = length // shortest + 1
+    means = np.where(generator.random(n_draws) < _SHARE_HALVED, bptt / 2, bptt)
+    widths = generator.normal(means, _DEVIATION).round().clip(shortest, widest).astype(np.int64)
+    edges = np.cumsum([0, widest, *widths])
+    return np.append(edges[edges < length], length)

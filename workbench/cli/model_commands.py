@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.cli.options import Arguments, add_command, add_settings, given, settings_from
+from workbench.cli.options import Arguments, Parser, add_command, add_encoder_option, add_settings, given, settings_from
 from workbench.cli.printing import print_result, print_spreadsheet, print_table
 from workbench.errors import WorkbenchError
 from workbench.readers.records import Layout
@@ -28,13 +28,13 @@ def register(commands: Any) -> None:
             parser.add_argument(f"--{method}-{name}", type=kind, metavar="VALUE", help=f"a setting of --{method}")
     parser.add_argument("--per-token", action="store_true", help="add each token's loss to the JSON")
     parser.add_argument("--per-document", action="store_true", help="add each document's score, from a fresh state")
-    parser.add_argument("--device", help="cpu or cuda")
+    _add_model_options(parser)
     add_settings(parser, Layout, "reading")
 
     parser = add_command(commands, predict)
     parser.add_argument("model", metavar="CLASSIFIER")
     parser.add_argument("file", metavar="FILE", help="a table, a text a line, or a folder; labels are not needed")
-    parser.add_argument("--device", help="cpu or cuda")
+    _add_model_options(parser)
     add_settings(parser, Layout, "reading")
 
     parser = add_command(commands, generate)
@@ -45,7 +45,12 @@ def register(commands: Any) -> None:
     parser.add_argument("--top-k", type=int, help="draw from this many of the likeliest")
     parser.add_argument("--top-p", type=float, default=1.0, help="draw from the likeliest that add up to this")
     parser.add_argument("--seed", type=int)
+    _add_model_options(parser)
+
+
+def _add_model_options(parser: Parser) -> None:
     parser.add_argument("--device", help="cpu or cuda")
+    add_encoder_option(parser)
 
 
 def perplexity(arguments: Arguments) -> None:
@@ -79,7 +84,7 @@ def perplexity(arguments: Arguments) -> None:
 
 def predict(arguments: Arguments) -> None:
     """Print each text's label and class probabilities as CSV, in input order."""
-    model = _load(arguments.model, "predict", "a language model; name a classifier's folder")
+    model = _load(arguments.model, arguments, "predict", "a language model; name a classifier's folder")
     table = model.predict(model.read(arguments.file, **given(arguments, Layout)), device=arguments.device)
     if arguments.json:
         print_result({"predictions": table.to_dict("records")}, as_json=True)
@@ -89,7 +94,7 @@ def predict(arguments: Arguments) -> None:
 
 def generate(arguments: Arguments) -> None:
     """Continue a prompt."""
-    model = _load(arguments.model, "generate", "a classifier; name a language model's folder")
+    model = _load(arguments.model, arguments, "generate", "a classifier; name a language model's folder")
     options = {name: getattr(arguments, name) for name in ("temperature", "top_k", "top_p", "seed", "device")}
     text = model.generate(arguments.prompt, arguments.tokens, **options)
     if arguments.json:
@@ -98,8 +103,8 @@ def generate(arguments: Arguments) -> None:
         print(text)
 
 
-def _load(folder: str, ability: str, otherwise: str) -> Any:
-    model = wb.load(folder)
+def _load(folder: str, arguments: Arguments, ability: str, otherwise: str) -> Any:
+    model = wb.load(folder, encoder=arguments.encoder)
     if not hasattr(model, ability):
         raise WorkbenchError(f"{folder} is {otherwise}")
     return model
@@ -107,7 +112,11 @@ def _load(folder: str, ability: str, otherwise: str) -> Any:
 
 def _is_hugging_face(name: str) -> bool:
     """A folder in their format, or a name that cannot be a mistyped path."""
+    from workbench.readers.datasets import FASTAI_MODELS
+
     path = Path(name).expanduser()
+    if name in FASTAI_MODELS:
+        return False
     return (path / "config.json").is_file() or not (
         len(path.parts) > 2 or not path.parts or Path(path.parts[0]).exists()
     )
@@ -125,7 +134,7 @@ def _score(name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
         return wb.validate(name, whole_text(*locate(arguments.file, settings_from(arguments, Layout))), **options), {}
     if any(map(_is_hugging_face, arguments.models)):
         options["stride"] = None
-    lm = _load(name, "validate", "a classifier; name a language model's folder")
+    lm = _load(name, arguments, "validate", "a classifier; name a language model's folder")
     text = lm.read(arguments.file, **given(arguments, Layout))
     methods = _methods(lm, arguments)
     shown = {"cache": _CACHE_OPTIONS, "dynamic": _DYNAMIC_OPTIONS}

@@ -3,15 +3,28 @@
 import argparse
 from collections.abc import Callable, Collection
 from dataclasses import fields
+from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args
+
+from workbench.settings import parse_value
 
 Settings = TypeVar("Settings")
 Arguments = argparse.Namespace
 
 
 class Parser(argparse.ArgumentParser):
+    takes_any_option = False  # if so, the options that it does not know are left in `others`
+
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        arguments, others = super().parse_known_args(args, namespace)
+        if self.takes_any_option:
+            arguments.others, others = others, []
+        return arguments, others
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
@@ -19,7 +32,7 @@ class Parser(argparse.ArgumentParser):
 
 def add_command(commands: Any, run: Callable[[Arguments], None], has_json: bool = True) -> Parser:
     """A command that is named and described by its function."""
-    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    parser = commands.add_parser(run.__name__.replace("_", "-"), help=run.__doc__, description=run.__doc__)
     parser.set_defaults(run=run)
     if has_json:
         parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -36,12 +49,13 @@ def add_settings(
         text = next((each.metadata["help"] for each in inherited if each and each.metadata), None)
         if text is None or field.name in without or (only and field.name not in only):
             continue
-        types = get_args(field.type) or (field.type,)
-        options: dict[str, Any] = {"type": _column if {str, int} <= set(types) else types[0], "metavar": "VALUE"}
-        if bool in types:
+        options: dict[str, Any] = {"type": partial(_parsed, field.type), "metavar": "VALUE"}
+        if bool in (field.type, *get_args(field.type)):
             options = {"action": argparse.BooleanOptionalAction}
         elif field.name == "text":
             options["action"], text = "append", f"{text}; repeat it to join columns"
+        elif field.name == "label":
+            options["action"], text = "append", f"{text}; repeat it for a column of 1s and 0s per class"
         text += "" if field.default is None or only else f" (default: {field.default})"
         group.add_argument(f"--{prefix}{field.name}".replace("_", "-"), default=argparse.SUPPRESS, help=text, **options)
 
@@ -57,5 +71,16 @@ def settings_from(arguments: Arguments, kind: type[Settings], prefix: str = "") 
     return kind(**given(arguments, kind, prefix))
 
 
-def _column(value: str) -> str | int:
-    return int(value) if value.isdecimal() else value
+def add_encoder_option(parser: Parser) -> None:
+    parser.add_argument("--encoder", metavar="MODULE:CLASS", help="name it again, if the model has one of your own")
+
+
+def new_run_folder(name: str) -> Path:
+    return next(folder for number in count(1) if not (folder := Path("runs", f"{name}-{number}")).exists())
+
+
+def _parsed(kind: Any, text: str) -> Any:
+    try:
+        return parse_value(kind, text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r} will not do; {error}") from error

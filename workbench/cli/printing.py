@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from workbench.corpus.summary import Summary, shown
+from workbench.corpus.summary import Summary, as_table
 from workbench.launch import is_first_process
 
 
@@ -21,15 +21,12 @@ def print_result(result: dict[str, Any], as_json: bool) -> None:
     sections = {name: value for name, value in result.items() if isinstance(value, Summary)}
     for name, section in sections.items():
         print(f"[{name}]\n{section!r}\n")
-    print(repr(Summary({name: value for name, value in result.items() if name not in sections})))
+    kind = type(result) if isinstance(result, Summary) else Summary
+    print(repr(kind({name: value for name, value in result.items() if name not in sections})))
 
 
-def print_table(rows: Sequence[dict[str, Any]]) -> None:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [names, *([shown(row.get(name, "")) for name in names] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+def print_table(rows: Sequence[dict[str, Any]], header: bool = True) -> None:
+    print(as_table(rows) if header else as_table(rows).partition("\n")[2])
 
 
 def print_spreadsheet(rows: Iterable[Iterable[Any]]) -> None:

@@ -3,11 +3,13 @@
 from typing import Any
 
 import workbench as wb
-from workbench.cli.options import Arguments, add_command, add_settings, given
+from workbench.cli.options import Arguments, add_command, add_encoder_option, add_settings, given
 from workbench.cli.printing import print_result, print_table
 from workbench.readers.records import Layout
 
-_TOKENIZERS = "moses, multifit, whitespace, words or characters (default: moses, or words if it lacks the language)"
+_TOKENIZERS = (
+    "moses, multifit, whitespace, words, characters or fastai (default: moses, or words if it lacks the language)"
+)
 
 
 def register(commands: Any) -> None:
@@ -19,6 +21,7 @@ def register(commands: Any) -> None:
     inspecting.add_argument("file", metavar="FILE")
     inspecting.add_argument("other", metavar="OTHER", nargs="?", help="another split: counts the texts that they share")
     inspecting.add_argument("--vocab", metavar="LM", help="a model's folder: counts the tokens that it does not know")
+    add_encoder_option(inspecting)
     add_settings(inspecting, Layout, "reading")
 
     preparing = add_command(commands, prepare)
@@ -40,16 +43,17 @@ def tokenize(arguments: Arguments) -> None:
     corpus = _read(arguments.file, arguments.tokenizer, arguments)
     for index, tokens in enumerate(corpus):
         label = "" if corpus.labels is None else " ".join(str(corpus.labels[index]).split()) + "\t"
-        print(label + " ".join(tokens))
+        print(label + " ".join(tokens).replace("\n", "\\n"))  # fastai's tokens include line breaks
 
 
 def inspect(arguments: Arguments) -> None:
     """Describe a file: counts, lengths, class balance, unknown words, and texts shared with another."""
     tokenizer, vocab = arguments.tokenizer, None
     if arguments.vocab:
-        lm = wb.load(arguments.vocab)
-        inherited = None if lm.tokenizer == wb.Whitespace() else lm.tokenizer  # as `finetune` would read the file
-        tokenizer, vocab = tokenizer or inherited, lm.vocab
+        from workbench.text.choice import for_raw_text
+
+        lm = wb.load(arguments.vocab, encoder=arguments.encoder)
+        tokenizer, vocab = tokenizer or for_raw_text(lm.tokenizer, arguments.lang), lm.vocab  # as `finetune` reads it
     corpus = _read(arguments.file, tokenizer, arguments)
     other = _read(arguments.other, tokenizer, arguments) if arguments.other else None
     print_result(corpus.summary(vocab, other), arguments.json)

@@ -1,20 +1,42 @@
 """demo, pretrain, finetune, classify and ulmfit."""
 
 import tempfile
-from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.cli.options import Arguments, Parser, add_command, add_settings, given, settings_from
+from workbench.cli.options import (
+    Arguments,
+    Parser,
+    add_command,
+    add_encoder_option,
+    add_settings,
+    given,
+    new_run_folder,
+    settings_from,
+)
 from workbench.cli.printing import print_result
 from workbench.errors import WorkbenchError
 from workbench.readers.records import Layout
 from workbench.recipes.settings import Classifying, Finetuning, Output, Pretraining, Subwords, Tokenizing
 
 _CORPUS_HELP = "a folder with train and valid files, or wikitext-2, wikitext-103 or ptb"
-_FOR_ALL_STAGES = ("epochs", "seed", "precision", "optimizer", "device", "preset", "backwards", "labels")
+_LM_HELP = "a language model's folder, or wt103-fwd or wt103-bwd for fastai's"
+_FOR_ALL_STAGES = (
+    "epochs",
+    "seed",
+    "precision",
+    "optimizer",
+    "device",
+    "preset",
+    "encoder",
+    "embedding",
+    "hidden",
+    "layers",
+    "backwards",
+    "labels",
+    "balanced",
+)
 
 
 def register(commands: Any) -> None:
@@ -28,26 +50,29 @@ def register(commands: Any) -> None:
     _add_shared(parser, layout=["encoding"])
 
     parser = add_command(commands, finetune)
-    parser.add_argument("lm", metavar="LM", help="a language model's folder")
+    parser.add_argument("lm", metavar="LM", help=_LM_HELP)
     parser.add_argument(
         "files", metavar="FILE", nargs="+", help="text to adapt to; validation rows come from the first"
     )
     add_settings(parser, Finetuning, "training")
+    add_encoder_option(parser)
     _add_shared(parser)
 
     parser = add_command(commands, classify)
-    parser.add_argument("lm", metavar="LM", help="a language model's folder")
+    parser.add_argument("lm", metavar="LM", help=_LM_HELP)
     _add_labelled(parser)
     add_settings(parser, Classifying, "training")
+    add_encoder_option(parser)
     _add_shared(parser)
 
     parser = add_command(commands, ulmfit)
-    parser.add_argument("corpus", metavar="CORPUS", help=_CORPUS_HELP)
+    parser.add_argument("corpus", metavar="CORPUS", help=f"{_CORPUS_HELP}; or {_LM_HELP}")
     _add_labelled(parser)
-    parser.add_argument("--unlabelled", metavar="FILE", action="append", help="more text for fine-tuning")
+    parser.add_argument("--both-directions", action="store_true", help="add a backward model, and average the two")
+    parser.add_argument("--unlabelled", metavar="FILE", action="append", default=[], help="more text for fine-tuning")
     parser.add_argument("--corpus-encoding", default=Layout.encoding, help="--encoding is for the other files")
     add_settings(parser, Pretraining, "all stages", only=_FOR_ALL_STAGES)
-    add_settings(parser, Classifying, "few labels", only=["labels"])
+    add_settings(parser, Classifying, "few labels", only=["labels", "balanced"])
     for kind, prefix in [(Pretraining, "pretrain"), (Finetuning, "finetune"), (Classifying, "classify")]:
         add_settings(parser, kind, f"the {prefix} stage", f"{prefix}_", without=_FOR_ALL_STAGES[1:])
     _add_shared(parser)
@@ -57,8 +82,7 @@ def demo(arguments: Arguments) -> None:
     """Run all three stages of ULMFiT on a small synthetic sample."""
     from workbench.recipes.sample import run_demo
 
-    names = (Path("runs", f"demo-{number}") for number in count(1))
-    arguments.out = arguments.out or next(name for name in names if not name.exists())
+    arguments.out = arguments.out or new_run_folder("demo")
     with tempfile.TemporaryDirectory() as folder:
         print_result(run_demo(Path(folder), _output(arguments)), arguments.json)
 
@@ -72,14 +96,14 @@ def pretrain(arguments: Arguments) -> None:
 
 
 def finetune(arguments: Arguments) -> None:
-    """Adapt a language model to your text. Labels are ignored."""
+    """Adapt a language model to your text. Labels only stratify the validation rows."""
     from workbench.corpus.corpus import training_text
 
-    settings, lm = settings_from(arguments, Finetuning), wb.load(arguments.lm)
+    settings, lm = settings_from(arguments, Finetuning), _load_lm(arguments)
 
     def read(tokenizer: Any) -> tuple[Any, Any]:
         first, *others = (wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files)
-        train, valid = replace(first, labels=None).split(seed=settings.seed)
+        train, valid = first.split(seed=settings.seed)  # the rows that `classify` holds out too
         return training_text(train, others, held_out=[valid]), valid
 
     tokenizer = _target_tokenizer(arguments, lm.tokenizer, settings.seed, lambda raw: read(raw)[0])
@@ -88,27 +112,39 @@ def finetune(arguments: Arguments) -> None:
 
 def classify(arguments: Arguments) -> None:
     """Train a classifier on top of a language model."""
-    settings, lm = settings_from(arguments, Classifying), wb.load(arguments.lm)
+    settings, lm = settings_from(arguments, Classifying), _load_lm(arguments)
     reviews, test = _read_labelled(arguments, lm.tokenizer, settings.seed)
-    train, valid = reviews.labelled().split(seed=settings.seed)
-    print_result(wb.classify(lm, train, valid, _output(arguments), settings, test=test), arguments.json)
+    if arguments.folds is None:
+        train, valid = reviews.labelled().split(seed=settings.seed)
+        result = wb.classify(lm, train, valid, _output(arguments), settings, test=test)
+    else:
+        result = wb.cross_validate(lm, reviews, _output(arguments), settings, folds=arguments.folds)
+    print_result(result, arguments.json)
 
 
 def ulmfit(arguments: Arguments) -> None:
     """Pretrain, fine-tune, and train a classifier: OUT/lm, OUT/finetuned and OUT/classifier."""
+    from workbench.readers.corpora import read_unlabelled
+
     pretraining = settings_from(arguments, Pretraining, "pretrain_")
-    try:
-        corpus = _read_corpus(arguments, pretraining, arguments.corpus_encoding)
-    except WorkbenchError as error:
-        raise WorkbenchError(str(error).replace("--encoding", "--corpus-encoding")) from error
-    reviews, test = _read_labelled(arguments, corpus.train.tokenizer, pretraining.seed)
-    layout = {name: value for name, value in given(arguments, Layout).items() if name != "label"}
-    unlabelled = [_read_unlabelled(file, reviews.tokenizer, layout) for file in arguments.unlabelled or []]
+    if _is_model(arguments.corpus):
+        arguments.lm, arguments.encoder = arguments.corpus, pretraining.encoder
+        corpus, inherited = arguments.corpus, _load_lm(arguments).tokenizer
+    else:
+        try:
+            corpus = _read_corpus(arguments, pretraining, arguments.corpus_encoding)
+        except WorkbenchError as error:
+            raise WorkbenchError(str(error).replace("--encoding", "--corpus-encoding")) from error
+        inherited = corpus.train.tokenizer
+    reviews, test = _read_labelled(arguments, inherited, pretraining.seed)
+    unlabelled = [read_unlabelled(file, reviews.tokenizer, **given(arguments, Layout)) for file in arguments.unlabelled]
     result = wb.ulmfit(
         corpus,
         reviews,
         _output(arguments),
         test=test,
+        folds=arguments.folds,
+        both_directions=arguments.both_directions,
         unlabelled=unlabelled,
         pretraining=pretraining,
         finetuning=settings_from(arguments, Finetuning, "finetune_"),
@@ -119,7 +155,9 @@ def ulmfit(arguments: Arguments) -> None:
 
 def _add_labelled(parser: Parser) -> None:
     parser.add_argument("train", metavar="TRAIN", help="labelled texts; validation rows are split from them")
-    parser.add_argument("--test", help="labelled texts for the final score")
+    scoring = parser.add_mutually_exclusive_group()
+    scoring.add_argument("--test", help="labelled texts for the final score")
+    scoring.add_argument("--folds", type=int, metavar="K", help="score by cross-validation over TRAIN")
 
 
 def _add_shared(parser: Parser, layout: Any = ()) -> None:
@@ -158,10 +196,17 @@ def _read_labelled(arguments: Arguments, inherited: Any, seed: int) -> tuple[Any
     return read(arguments.train, tokenizer), read(arguments.test, tokenizer) if arguments.test else None
 
 
-def _read_unlabelled(file: str, tokenizer: Any, layout: dict[str, Any]) -> Any:
-    """The column settings describe the labelled files. They fit another table, but not a file of plain lines."""
-    from workbench.readers.sources import format_of
+def _load_lm(arguments: Arguments) -> Any:
+    from workbench.training.transfer import require_encoder
 
-    encoding = layout.get("encoding", Layout.encoding)
-    is_plain = Path(file).is_file() and format_of(Path(file), Layout(encoding=encoding)) == "lines"
-    return wb.read_texts(file, tokenizer, **({"encoding": encoding} if is_plain else layout))
+    lm = wb.load(arguments.lm, encoder=arguments.encoder)
+    if not hasattr(lm.model, "encoder"):
+        raise WorkbenchError(f"{arguments.lm} is an ensemble; name a single model's folder")
+    require_encoder(lm.model, arguments.encoder)
+    return lm
+
+
+def _is_model(name: str) -> bool:
+    from workbench.readers.datasets import FASTAI_MODELS
+
+    return name in FASTAI_MODELS or Path(name, "weights.safetensors").expanduser().is_file()

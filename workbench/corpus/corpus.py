@@ -1,5 +1,6 @@
 """A tokenized collection of documents."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.corpus.labels import class_names, stratified_choice
+from workbench.corpus.labels import class_names, label_lists, stratified_choice, stratified_folds
 from workbench.corpus.summary import Summary
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import UNK, Tokens
@@ -21,6 +22,7 @@ class Corpus:
     """Documents as tokens: `corpus[0]` is a list of strings that ends in `<eos>`, and `corpus[:10]` a corpus.
 
     The arrays have one entry per document. `labels`, `is_labelled` and `is_valid` are `None` if the source has none.
+    With `multi_label`, a label is any number of class names with `;` between them.
     """
 
     tokens: Tokens
@@ -32,6 +34,7 @@ class Corpus:
     labels: np.ndarray | None = None
     is_labelled: np.ndarray | None = None
     is_valid: np.ndarray | None = None
+    multi_label: bool = False
     cache_key: str | None = None
 
     def __len__(self) -> int:
@@ -90,7 +93,7 @@ class Corpus:
     def keeps_text(self) -> bool:
         """Whether the tokens give every text back, apart from the amount of whitespace between words."""
         return self.raw_texts is None or all(
-            self.tokenizer.join(tokens[:-1]).split() == text.as_py().split()
+            self.tokenizer.join(tokens[1:] if self.tokenizer.eos_first else tokens[:-1]).split() == text.as_py().split()
             for tokens, text in zip(self, self.raw_texts, strict=True)
         )
 
@@ -104,6 +107,25 @@ class Corpus:
         if self.is_labelled is None or not self.is_labelled.any():
             raise WorkbenchError(f"{self.name} has no labelled documents; read a file with a label column")
         return self if self.is_labelled.all() else self[self.is_labelled]
+
+    def class_counts(self) -> dict[str, int]:
+        """The number of documents in each class, with the classes in their natural order."""
+        assert self.labels is not None
+        counts = Counter(
+            name for names in label_lists(self.labels[self.is_labelled], self.multi_label) for name in names
+        )
+        return {name: counts[name] for name in class_names(counts)}
+
+    def folds(self, n_folds: int, seed: int = 0) -> list[tuple["Corpus", "Corpus"]]:
+        """For each seeded, stratified fold: the other documents, and its own. Copies of a text share a fold."""
+        require_at_least(2, folds=n_folds)
+        texts = self.texts.dictionary_encode().indices.to_numpy()
+        _, firsts = np.unique(texts, return_index=True)
+        if len(firsts) < n_folds:
+            raise WorkbenchError(f"{self.name} has {len(firsts)} different texts; ask for no more folds than that")
+        folds = stratified_folds(self._strata()[firsts], n_folds, seed)[texts]
+        unmarked = replace(self, is_valid=None)
+        return [(unmarked[folds != fold], unmarked[folds == fold]) for fold in range(n_folds)]
 
     def sample(self, size: int, seed: int = 0) -> "Corpus":
         """A seeded choice of `size` documents, with the classes in proportion."""
@@ -136,9 +158,7 @@ class Corpus:
         if len(self):
             facts.update(shortest=int(lengths.min()), median_length=int(np.median(lengths)), longest=int(lengths.max()))
         if self.labels is not None and self.is_labelled is not None:
-            labels = self.labels[self.is_labelled].astype(str)
-            facts["classes"] = {name: int((labels == name).sum()) for name in class_names(labels)}
-            facts["unlabelled"] = len(self) - len(labels)
+            facts.update(classes=self.class_counts(), unlabelled=int((~self.is_labelled).sum()))
         if self.is_valid is not None:
             facts["marked_for_validation"] = int(self.is_valid.sum())
         if vocab is not None:

@@ -1,9 +1,11 @@
 """Class labels, and seeded choices of rows that keep the classes in proportion."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+
+SEPARATOR = ";"  # between the labels of a text that has several
 
 
 def typed_labels(labels: Sequence[str]) -> np.ndarray:
@@ -13,9 +15,21 @@ def typed_labels(labels: Sequence[str]) -> np.ndarray:
     return np.array(labels, dtype=object)
 
 
-def class_names(labels: np.ndarray) -> list[str]:
+def class_names(labels: Iterable[object]) -> list[str]:
     """The distinct labels in their natural order, as strings."""
     return [str(label) for label in np.sort(typed_labels(list({str(label) for label in labels})))]
+
+
+def label_lists(labels: np.ndarray, multi_label: bool) -> list[list[str]]:
+    """Each document's class names."""
+    return [list(filter(None, str(label).split(SEPARATOR))) if multi_label else [str(label)] for label in labels]
+
+
+def stratified_folds(labels: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """Each row's fold. The rows are dealt out class by class, so folds differ by one row at most in each class."""
+    _, classes = np.unique(labels, return_inverse=True)
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), classes))
+    return order.argsort() % n_folds
 
 
 def stratified_choice(labels: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -81,5 +81,7 @@ class Ragged:
             done += len(block.flat)
         return Ragged(flat, offsets)
 
-    def end_rows_with(self, value: int) -> "Ragged":
-        return Ragged(np.insert(self.flat, self.offsets[1:], value), self.offsets + np.arange(len(self) + 1))
+    def add_to_rows(self, value: int, first: bool = False) -> "Ragged":
+        """Put `value` last in each row, or first."""
+        places = self.offsets[:-1] if first else self.offsets[1:]
+        return Ragged(np.insert(self.flat, places, value), self.offsets + np.arange(len(self) + 1))

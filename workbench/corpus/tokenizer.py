@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from workbench.corpus.tokens import EOS, Tokens, strings
+from workbench.corpus.tokens import Tokens, strings
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Tokenizer(ABC):
     name: ClassVar[str]
     cacheable: ClassVar[bool] = True
     only_splits_on_whitespace: ClassVar[bool] = False  # if so, the tokens can stand in for the text
+    eos_first: ClassVar[bool] = False  # whether the boundary between documents belongs to the later one
 
     @abstractmethod
     def split(self, texts: pa.LargeStringArray) -> Tokens:
@@ -35,4 +36,4 @@ class Tokenizer(ABC):
         return []
 
     def __call__(self, text: str) -> list[str]:
-        return [*self.split(strings([text]))[0], EOS]
+        return self.split(strings([text])).with_eos(self.eos_first)[0]

@@ -77,5 +77,5 @@ class Tokens:
         """Replace each occurrence of `table[i]` by the tokens of `parts[i]`."""
         return Tokens(self.codes.substitute(parts.codes), parts.table)
 
-    def with_eos(self) -> "Tokens":
-        return Tokens(self.codes.end_rows_with(len(self.table)), pa.concat_arrays([self.table, strings([EOS])]))
+    def with_eos(self, first: bool = False) -> "Tokens":
+        return Tokens(self.codes.add_to_rows(len(self.table), first), pa.concat_arrays([self.table, strings([EOS])]))

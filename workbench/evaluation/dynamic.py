@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from workbench.batching.stream import Ids, TextReader
 from workbench.errors import WorkbenchError, require_at_least
@@ -46,7 +46,7 @@ def rms_gradients(model: LanguageModel, settings: DynamicEvaluation, backwards: 
     n_batches = min(len(reader), -(-settings.statistics_tokens // (_STATISTICS_ROWS * settings.segment)))
     state = model.encoder.initial_state(_STATISTICS_ROWS)
     for _, batch in zip(range(n_batches), reader, strict=False):
-        inputs, targets = (tensor.to(state[0].device) for tensor in batch)
+        inputs, targets = (tensor.to(model.decoder_weight.device) for tensor in batch)
         with torch.enable_grad():
             outputs, state = model.encoder(inputs, detached(state))
             loss = mean_loss(outputs.flatten(0, 1), model.decoder_weight, model.decoder.bias, targets.flatten())
@@ -67,7 +67,7 @@ def dynamic_parts(
     steps = [(-settings.rate / (part + settings.eps)).nan_to_num(0, 0, 0) for part in rms]
     state = model.encoder.initial_state(1)
     for batch in TextReader(stream, settings.segment):
-        inputs, targets = (tensor.to(state[0].device) for tensor in batch)
+        inputs, targets = (tensor.to(model.decoder_weight.device) for tensor in batch)
         with torch.enable_grad():
             outputs, state = model.encoder(inputs, detached(state))
             logits = torch.addmm(model.decoder.bias, outputs[0], model.decoder_weight.T)
@@ -106,4 +106,8 @@ def best_dynamic(
 
 
 def _trainable_copy(model: LanguageModel) -> LanguageModel:
-    return copy.deepcopy(model, {id(model.reading): model.reading}).requires_grad_(True)
+    model = copy.deepcopy(model, {id(model.reading): model.reading}).requires_grad_(True)
+    for module in model.modules():
+        if isinstance(module, nn.RNNBase):  # a user's layer: cuDNN refuses a backward pass in eval mode
+            module.train().dropout = 0.0
+    return model

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from workbench.corpus.tokenizer import Tokenizer
-from workbench.corpus.tokens import EOS
+from workbench.corpus.tokens import EOS, strings
 from workbench.corpus.vocab import EOS_ID, PAD_ID, UNK_ID
 from workbench.errors import WorkbenchError, require_at_least
 from workbench.evaluation.exactness import Device, scoring
@@ -30,7 +30,7 @@ def generate(
     generator.manual_seed(generator.seed() if seed is None else seed)
     vocab, direction = model.reading.vocab, -1 if model.reading.backwards else 1
 
-    tokens = tokenizer(prompt)[:-1][::direction]
+    tokens = tokenizer.split(strings([prompt]))[0][::direction]
     unread = [EOS_ID, *map(vocab.index, tokens)]
     with scoring(model, device) as chosen:
         state = model.encoder.initial_state(1)

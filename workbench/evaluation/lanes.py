@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from workbench.batching.stream import cut_rows, on_device
-from workbench.models.encoder import Encoder, State, rows_of
+from workbench.models.encoder import Encoder, rows_of
+from workbench.models.layers import State
 
 _TOLERANCE = 1e-5  # on every unit of the state, relative to its size or to 1
 _MIN_SPACING = 32  # steps between two recorded states
@@ -31,13 +32,15 @@ class Lanes:
         spacing = max(_MIN_SPACING, -(-length // _MAX_RECORDS)) if n_lanes > 1 else length
         self.edges = [*range(0, length, spacing), length]
         self.records = [encoder.initial_state(n_lanes) for _ in self.edges]  # the state at each edge
-        self.outputs = start[0].new_empty(n_lanes, length, encoder.shape.embedding) if keep_outputs else None
+        self.outputs = (
+            encoder.embedding.weight.new_empty(n_lanes, length, encoder.shape.embedding) if keep_outputs else None
+        )
         self.forgets = True
 
         _assign(self.records[0], slice(1), start)
         self._run(torch.arange(n_lanes, device=inputs.device), is_first_pass=True)
         n_before = 2 * n_lanes
-        while len(stale := self._stale_lanes()):
+        while start and len(stale := self._stale_lanes()):
             # Rerunning all at once pays only while most lanes settle. Otherwise go in order, at the one-stream cost.
             self.forgets &= len(stale) <= 0.75 * n_before or len(stale) == 1
             n_before = len(stale)
@@ -79,7 +82,7 @@ def exact_outputs(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Outputs `[n, size]` and their targets `[n]`, in text order, in parts of bounded size."""
     state = encoder.initial_state(1)
-    device = state[0].device
+    device = encoder.embedding.weight.device
     most_lanes = n_lanes or (_GPU_LANES if device.type == "cuda" else _CPU_LANES)
     position = 0
     while remaining := len(stream) - 1 - position:
@@ -99,7 +102,7 @@ def exact_outputs(
 
 def _differs(first: State, second: State) -> Tensor:
     """For each row, whether two states are apart. A diverged model's NaNs count as equal, or the search never ends."""
-    one, other = (torch.cat([part.flatten(1) for part in state], dim=1) for state in (first, second))
+    one, other = (torch.cat([part.unsqueeze(1).flatten(1) for part in state], dim=1) for state in (first, second))
     return ~torch.isclose(one, other, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True).all(dim=1)
 
 

@@ -1,31 +1,27 @@
 """A classifier's probabilities for many documents."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from workbench.batching.padding import batches_by_length, pad
 from workbench.corpus.corpus import Corpus
-from workbench.corpus.labels import typed_labels
+from workbench.corpus.labels import SEPARATOR, typed_labels
 from workbench.corpus.ragged import Ragged
-from workbench.errors import WorkbenchError
+from workbench.evaluation.class_scores import ClassScores, class_scores, class_targets
 from workbench.evaluation.exactness import Device, scoring
-from workbench.models.classifier import Classifier
+from workbench.models.classifier import Classifier, Ensemble
 from workbench.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BATCH_ROWS, _BATCH_TOKENS = 128, 16_384
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accuracy:
-    accuracy: float
-    loss: float
-    n_documents: int
 
 
 def pooled_features(model: Classifier, documents: Ragged, device: Device = None) -> Tensor:
@@ -39,40 +35,43 @@ def pooled_features(model: Classifier, documents: Ragged, device: Device = None)
     return features
 
 
-def log_probabilities(model: Classifier, corpus: Corpus, device: Device = None) -> np.ndarray:
-    """`[documents, classes]`, in the corpus's order."""
+def log_probabilities(model: Classifier | Ensemble, corpus: Corpus, device: Device = None) -> np.ndarray:
+    """`[documents, classes]`, in the corpus's order. With several labels a text, `[documents, classes, no or yes]`."""
+    if isinstance(model, Ensemble):
+        return average([log_probabilities(member, corpus, device) for member in model.members])
     with scoring(model, device) as chosen:
-        features = pooled_features(model, model.reading.vocab.encode(corpus), chosen)
-        return model.head(features).double().log_softmax(1).cpu().numpy()
+        logits = model.head(pooled_features(model, model.reading.vocab.encode(corpus), chosen)).double()
+    if model.head_settings.multi_label:
+        logits = torch.stack([torch.zeros_like(logits), logits], dim=2)
+    return logits.log_softmax(-1).cpu().numpy()
 
 
-def predict(model: Classifier, corpus: Corpus, device: Device = None) -> "pd.DataFrame":
+def average(members: list[np.ndarray]) -> np.ndarray:
+    """The log of the members' mean probability."""
+    return np.logaddexp.reduce(members) - math.log(len(members))
+
+
+def predict(model: Classifier | Ensemble, corpus: Corpus, device: Device = None) -> "pd.DataFrame":
     import pandas as pd
 
     probabilities = np.exp(log_probabilities(model, corpus, device))
+    best = probabilities.argmax(-1)
+    if model.head_settings.multi_label:
+        labels = np.array([SEPARATOR.join(compress(model.classes, ticks)) for ticks in best], dtype=object)
+        probabilities = probabilities[:, :, 1]
+    else:
+        labels = typed_labels(model.classes)[best]
     columns = {f"p({name})": column for name, column in zip(model.classes, probabilities.T, strict=True)}
-    return pd.DataFrame({"label": typed_labels(model.classes)[probabilities.argmax(1)], **columns})
+    return pd.DataFrame({"label": labels, **columns})
 
 
-def evaluate(model: Classifier, corpus: Corpus, device: Device = None) -> Accuracy:
+def evaluate(model: Classifier | Ensemble, corpus: Corpus, device: Device = None) -> ClassScores:
     corpus = corpus.labelled()
-    targets = class_indices(corpus, model.classes)
-    scores = log_probabilities(model, corpus, device)
-    return Accuracy(
-        accuracy=float((scores.argmax(1) == targets).mean()),
-        loss=float(-scores[np.arange(len(targets)), targets].mean()),
-        n_documents=len(targets),
-    )
-
-
-def class_indices(corpus: Corpus, classes: list[str]) -> np.ndarray:
-    assert corpus.labels is not None
-    positions = {name: position for position, name in enumerate(classes)}
-    indices = np.array([positions.get(str(label), -1) for label in corpus.labels], dtype=np.int64)
-    if (indices < 0).any():
-        first = indices.argmin()
-        raise WorkbenchError(
-            f"{corpus.name}, row {corpus.rows[first]}: the label {str(corpus.labels[first])!r} was never seen in "
-            f"training; correct it to one of {', '.join(classes[:20])}, or add training rows for it"
-        )
-    return indices
+    targets = class_targets(corpus, model.classes, model.head_settings.multi_label).astype(np.int64)
+    members = [log_probabilities(member, corpus, device) for member in getattr(model, "members", [model])]
+    scores = average(members)
+    loss = -np.take_along_axis(scores, targets[..., None], -1).mean()
+    result = class_scores(targets, scores.argmax(-1), model.classes, float(loss))
+    if len(members) == 1:
+        return result
+    return replace(result, members=[class_scores(targets, each.argmax(-1), model.classes).accuracy for each in members])

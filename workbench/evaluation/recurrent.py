@@ -44,9 +44,8 @@ def fresh_streams(documents: Ragged, backwards: bool) -> Ragged:
     """Each document as a stream of its own. `<eos>` comes first, as it would in training, so all tokens are targets."""
 
     def as_read(ids: np.ndarray) -> np.ndarray:
-        if not backwards:
-            return ids
-        return np.roll(ids[::-1], -1) if len(ids) and ids[-1] == EOS_ID else ids[::-1]
+        ids = ids[::-1] if backwards else ids
+        return np.roll(ids, -1) if len(ids) and ids[0] == EOS_ID != ids[-1] else ids
 
     return Ragged.from_rows(np.concatenate([[EOS_ID], as_read(ids)]) for ids in documents)
 

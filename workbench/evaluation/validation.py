@@ -18,7 +18,7 @@ from workbench.evaluation.continuous_cache import ContinuousCache, best_cache, c
 from workbench.evaluation.dynamic import DynamicEvaluation, best_dynamic, dynamic_parts, rms_gradients
 from workbench.evaluation.exactness import Device, scoring
 from workbench.evaluation.score import Score, Scored, add_up, exp
-from workbench.models.from_fastai import from_fastai, is_fastai_language_model
+from workbench.models.fastai_layout import from_fastai, is_fastai_language_model
 from workbench.models.language_model import LanguageModel
 from workbench.models.text_model import TextModel
 from workbench.readers.corpora import tokenize_texts
@@ -61,6 +61,8 @@ def validate(
         _refuse("a transformer", backwards=backwards, lanes=lanes, cache=cache, dynamic=dynamic)
         return _validate_transformer(model, ids, bptt, stride, tokenizer, per_token, per_document, device)
     _refuse("a recurrent model", stride=stride, tokenizer=tokenizer)
+    if per_document:
+        _refuse("scores per document", cache=cache, dynamic=dynamic)
     model, documents, backwards = _prepare(model, ids, backwards)
     stream, bptt = as_stream(documents, backwards), bptt or _DEFAULT_BPTT
     corpus = documents.corpus if isinstance(documents, EncodedCorpus) else None
@@ -77,7 +79,6 @@ def validate(
             scored = recurrent.plain_losses(model, stream, bptt, chosen)
         score = add_up(scored, len(stream) - 1, UNK_ID, per_token)
         if per_document:
-            _refuse("scores per document", cache=cache, dynamic=dynamic)
             totals = recurrent.document_losses(model, recurrent.fresh_streams(documents, backwards), chosen)
             scores = [
                 Score(total_loss=total, n_targets=len(row), n_unknown=int((row == UNK_ID).sum()))
@@ -123,7 +124,7 @@ def _prepare(model: Any, ids: Ids | Corpus | str, backwards: bool | None) -> tup
         raise WorkbenchError("a classifier has no perplexity; give the language model that it came from")
     documents = as_documents(ids, model.reading.vocab if isinstance(model, TextModel) else None)
     if is_fastai_language_model(model):
-        model = from_fastai(model)
+        model = from_fastai(model.state_dict())
     _check_ids(documents.flat, len(model.decoder_weight) if isinstance(model, LanguageModel) else None)
     if backwards is None:
         backwards = isinstance(model, LanguageModel) and model.reading.backwards
@@ -133,7 +134,7 @@ def _prepare(model: Any, ids: Ids | Corpus | str, backwards: bool | None) -> tup
 def _prepare_for_tuning(model: Any, ids: Ids | Corpus) -> tuple[LanguageModel, np.ndarray, bool]:
     model, documents, backwards = _prepare(_as_module(model), ids, None)
     if not isinstance(model, LanguageModel):
-        raise WorkbenchError(f"only an AWD-LSTM can be tuned, not a {type(model).__name__}")
+        raise WorkbenchError(f"only a recurrent model of ours or of fastai can be tuned, not a {type(model).__name__}")
     return model, as_stream(documents, backwards), backwards
 
 

@@ -22,6 +22,7 @@ class Head:
     norm: str = "layer"  # or "batch", whose statistics vary with the lengths in a sorted batch
     bptt: int = 700  # a document runs in chunks of this length, and gradients stop at their edges
     pooled: int = 1400  # how many of a document's last outputs are pooled
+    multi_label: bool = False  # each class is a yes or a no of its own; a learner sets this from its data
 
     def __post_init__(self) -> None:
         require_at_least(1, width=self.width, bptt=self.bptt, pooled=self.pooled)
@@ -96,4 +97,22 @@ class Classifier(TextModel):
 
     def parameter_groups(self) -> list[list[nn.Parameter]]:
         """The embedding, each layer, then the head."""
-        return [list(part.parameters()) for part in (self.encoder.embedding, *self.encoder.layers, self.head)]
+        return [[*self.encoder.embedding.parameters()], *self.encoder.parameter_groups(), [*self.head.parameters()]]
+
+
+class Ensemble(nn.Module):
+    """Classifiers whose probabilities are averaged. Each reads with its own vocabulary and direction."""
+
+    def __init__(self, members: Sequence[Classifier]) -> None:
+        super().__init__()
+        if len(members) < 2:
+            raise WorkbenchError(f"an ensemble needs at least two classifiers, got {len(members)}")
+        self.members, self.parts = list(members), nn.ModuleList(members)
+        first = members[0]
+        self.reading, self.classes, self.head_settings = first.reading, first.classes, first.head_settings
+        for member in members:
+            if (member.classes, member.head_settings.multi_label) != (self.classes, self.head_settings.multi_label):
+                raise WorkbenchError(f"the classes {self.classes} and {member.classes} differ; train all on one task")
+            if member.reading.tokenizer != self.reading.tokenizer:
+                pair = f"{self.reading.tokenizer} and {member.reading.tokenizer}"
+                raise WorkbenchError(f"the tokenizers {pair} differ; train all the classifiers with one")

@@ -1,17 +1,15 @@
-"""The AWD-LSTM encoder. Its recurrent state is passed in and returned."""
+"""Encoders: what a model asks of one, and the AWD encoder. The recurrent state is passed in and returned."""
 
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn import functional
 
 from workbench.corpus.vocab import PAD_ID
+from workbench.models.layers import Layer, State
 from workbench.models.settings import Dropouts, Shape
-
-State = tuple[Tensor, ...]  # each [batch, size]
-
-_CPU_PIECE_TOKENS = 1792  # oneDNN is fastest when a call's workspace fits the processor's cache
 
 
 def detached(state: State) -> State:
@@ -63,72 +61,58 @@ class WordEmbedding(nn.Embedding):
         return vectors * _mask(vectors, (self.num_embeddings, 1), self.rate)[ids]
 
 
-class WeightDropLSTM(nn.Module):
-    """One LSTM layer whose hidden-to-hidden matrix, `weight`, gets a new dropout mask on each call."""
-
-    def __init__(self, input_size: int, size: int, rate: float) -> None:
-        super().__init__()
-        self.size = size
-        self.rate = rate
-        self.input_weight = nn.Parameter(torch.empty(4 * size, input_size))
-        self.weight = nn.Parameter(torch.empty(4 * size, size))
-        self.input_bias = nn.Parameter(torch.empty(4 * size))
-        self.bias = nn.Parameter(torch.empty(4 * size))
-        for parameter in self.parameters():
-            nn.init.uniform_(parameter, -(size**-0.5), size**-0.5)
-
-    def forward(self, inputs: Tensor, state: State) -> tuple[Tensor, State]:
-        device = inputs.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.weight.dtype
-        dropped = functional.dropout(self.weight, self.rate, self.training)
-        weights = [part.to(dtype) for part in (self.input_weight, dropped, self.input_bias, self.bias)]
-        if inputs.is_cuda:  # cuDNN wants one buffer, in this order
-            flat = torch.cat([part.flatten() for part in weights]).split([part.numel() for part in weights])
-            weights = [piece.view_as(part) for piece, part in zip(flat, weights, strict=True)]
-        carried = [part[None].to(dtype).contiguous() for part in state]
-        n_rows, length = inputs.shape[:2]
-        is_long = inputs.is_cpu and n_rows * length > 2 * _CPU_PIECE_TOKENS
-        pieces = []
-        with torch.autocast(device, enabled=False):
-            for piece in inputs.to(dtype).split(-(-_CPU_PIECE_TOKENS // n_rows) if is_long else length, dim=1):
-                outputs, *carried = torch.lstm(
-                    piece,
-                    carried,
-                    weights,
-                    has_biases=True,
-                    num_layers=1,
-                    dropout=0.0,
-                    train=torch.is_grad_enabled(),  # not `self.training`: cuDNN refuses a backward pass without it
-                    bidirectional=False,
-                    batch_first=True,
-                )
-                pieces.append(outputs)
-        return torch.cat(pieces, dim=1) if is_long else pieces[0], tuple(part[0] for part in carried)
-
-
 class Encoder(nn.Module):
-    """Ids `[batch, time]` and a state, to outputs `[batch, time, embedding]` and the next state."""
+    """Subclass this to plug in a whole encoder. It has `self.embedding`, whose matrix the decoder shares.
+
+    `forward(ids, state)` maps `[batch, time]` to `[batch, time, shape.embedding]`, and returns that with the next
+    state. A state is a tuple of tensors of fixed shapes, each with a row per text. `check_encoder` tests the rest.
+    """
 
     def __init__(self, vocab_size: int, shape: Shape, dropouts: Dropouts) -> None:
         super().__init__()
         self.shape = shape
         self.dropouts = dropouts
         self.embedding = WordEmbedding(vocab_size, shape.embedding, dropouts.embedding)
+
+    def initial_state(self, batch_size: int) -> State:
+        """The state before any text, on the embedding's device."""
+        return ()
+
+    def parameter_groups(self) -> list[list[nn.Parameter]]:
+        """All parameters but the embedding, in the groups that are frozen together, from the bottom up."""
+        return [[parameter for parameter in self.parameters() if parameter is not self.embedding.weight]]
+
+
+class AWDEncoder(Encoder):
+    """A stack of recurrent layers, with dropout on words, on inputs, on weights and between the layers."""
+
+    def __init__(self, vocab_size: int, shape: Shape, dropouts: Dropouts, layer: type[Layer]) -> None:
+        super().__init__(vocab_size, shape, dropouts)
         self.input_dropout = LockedDropout(dropouts.input)
         self.hidden_dropout = LockedDropout(dropouts.hidden)
         # The last layer is as wide as the embedding, so that the decoder can share that matrix.
-        self.sizes = [*[shape.hidden] * (shape.layers - 1), shape.embedding]
-        pairs = pairwise([shape.embedding, *self.sizes])
-        self.layers = nn.ModuleList(WeightDropLSTM(before, size, dropouts.weight) for before, size in pairs)
+        sizes = pairwise([shape.embedding, *[shape.hidden] * (shape.layers - 1), shape.embedding])
+        self._stack = [layer.at_depth(depth, *pair) for depth, pair in enumerate(sizes)]
+        self.layers = nn.ModuleList(self._stack)
 
     def initial_state(self, batch_size: int) -> State:
-        return tuple(self.embedding.weight.new_zeros(batch_size, size) for size in self.sizes for _ in range(2))
+        sizes = [size for layer in self._stack for size in layer.state_sizes]
+        return tuple(self.embedding.weight.new_zeros(batch_size, size) for size in sizes)
+
+    def parameter_groups(self) -> list[list[nn.Parameter]]:
+        return [list(layer.parameters()) for layer in self.layers]
 
     def forward(self, ids: Tensor, state: State) -> tuple[Tensor, State]:
         outputs = self.input_dropout(self.embedding(ids))
-        next_state: State = ()
-        for index, layer in enumerate(self.layers):
-            inputs = self.hidden_dropout(outputs) if index else outputs
-            outputs, layer_state = layer(inputs, state[2 * index : 2 * index + 2])
-            next_state += layer_state
-        return outputs, next_state
+        next_state: list[Tensor] = []
+        for depth, layer in enumerate(self._stack):
+            inputs = self.hidden_dropout(outputs) if depth else outputs
+            own = tuple(state[len(next_state) :][: len(layer.state_sizes)])
+            if self.training and self.dropouts.weight:
+                names, rate = layer.dropped_weights(), self.dropouts.weight
+                dropped = {name: functional.dropout(layer.get_parameter(name), rate) for name in names}
+                outputs, own = functional_call(layer, dropped, (inputs, own))
+            else:
+                outputs, own = layer(inputs, own)
+            next_state += own
+        return outputs, tuple(next_state)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from workbench.models.encoder import LockedDropout, State, detached
+from workbench.models.encoder import LockedDropout, detached
+from workbench.models.layers import State
 from workbench.models.logits import DeferredLogits
 from workbench.models.settings import Dropouts, Shape
 from workbench.models.text_model import Reading, TextModel
@@ -40,7 +41,7 @@ class LanguageModel(TextModel):
         self.state = None
 
     def forward(self, ids: Tensor, defer: bool = False) -> Tensor:
-        if self.state is None or len(self.state[0]) != len(ids) or self.state[0].device != ids.device:
+        if not self.state or len(self.state[0]) != len(ids) or self.state[0].device != ids.device:
             self.state = self.encoder.initial_state(len(ids))
         outputs, state = self.encoder(ids, self.state)
         self.state = detached(state)
@@ -49,11 +50,12 @@ class LanguageModel(TextModel):
 
     def parameter_groups(self) -> list[list[nn.Parameter]]:
         """Each layer, then the embedding with the decoder, in fastai's order: `freeze` leaves the words to train."""
-        layers = [list(layer.parameters()) for layer in self.encoder.layers]
-        return [*layers, [*self.encoder.embedding.parameters(), *self.decoder.parameters()]]
+        return [*self.encoder.parameter_groups(), [*self.encoder.embedding.parameters(), *self.decoder.parameters()]]
 
     @torch.no_grad()
     def take_weights(self, source: TextModel) -> None:
         super().take_weights(source)
         if isinstance(source, LanguageModel):
             self.decoder.bias.copy_(self._by_token(source, source.decoder.bias))
+            if source.decoder.weight is not None:
+                self.decoder.weight = nn.Parameter(self._by_token(source, source.decoder.weight))

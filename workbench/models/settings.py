@@ -1,18 +1,22 @@
-"""The sizes and dropout rates of an AWD-LSTM."""
+"""The sizes and dropout rates of a model."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from workbench.errors import WorkbenchError, require_at_least
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
+    """A model's sizes. `encoder` is `lstm`, `qrnn`, a subclass of `Layer` or `Encoder`, or one's `module:Class`."""
+
     embedding: int
     hidden: int
     layers: int
+    encoder: str | type = "lstm"
 
     def __post_init__(self) -> None:
-        require_at_least(1, **asdict(self))
+        require_at_least(1, embedding=self.embedding, hidden=self.hidden, layers=self.layers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +47,9 @@ _PRESETS = {
 }
 
 
-def shape_of(preset: str | Shape) -> Shape:
-    if isinstance(preset, Shape):
-        return preset
-    if preset not in _PRESETS:
+def shape_of(preset: str | Shape, **changes: int | str | type | None) -> Shape:
+    """The preset, with those of the changes that are set."""
+    if not isinstance(preset, Shape) and preset not in _PRESETS:
         raise WorkbenchError(f"there is no preset {preset!r}; choose from {', '.join(_PRESETS)}")
-    return _PRESETS[preset]
+    chosen: dict[str, Any] = {name: value for name, value in changes.items() if value is not None}
+    return replace(preset if isinstance(preset, Shape) else _PRESETS[preset], **chosen)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.vocab import Vocab
 from workbench.errors import WorkbenchError
-from workbench.models.encoder import Encoder
+from workbench.models.architectures import build_encoder
 from workbench.models.settings import Dropouts, Shape
 
 
@@ -26,14 +26,14 @@ class TextModel(nn.Module, ABC):
     def __init__(self, reading: Reading, shape: Shape, dropouts: Dropouts) -> None:
         super().__init__()
         self.reading = reading
-        self.encoder = Encoder(len(reading.vocab), shape, dropouts)
+        self.encoder = build_encoder(len(reading.vocab), shape, dropouts)
 
     @abstractmethod
     def parameter_groups(self) -> list[list[nn.Parameter]]:
         """The groups that are frozen, and given learning rates, together."""
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        return [parameter for parameter in self.encoder.layers.parameters() if parameter.ndim == 2]
+        return [parameter for group in self.encoder.parameter_groups() for parameter in group if parameter.ndim == 2]
 
     @torch.no_grad()
     def take_weights(self, source: "TextModel") -> None:
@@ -42,8 +42,8 @@ class TextModel(nn.Module, ABC):
             direction = "backwards" if source.reading.backwards else "forwards"
             remedy = f"make the data with backwards={source.reading.backwards}"
             raise WorkbenchError(f"the model reads {direction} and the data does not; {remedy}")
-        self.encoder.layers.load_state_dict(source.encoder.layers.state_dict())
-        self.encoder.embedding.weight.copy_(self._by_token(source, source.encoder.embedding.weight))
+        words = self._by_token(source, source.encoder.embedding.weight)
+        self.encoder.load_state_dict(source.encoder.state_dict() | {"embedding.weight": words})
 
     def _by_token(self, source: "TextModel", rows: Tensor) -> Tensor:
         """The source's `rows`, one per word, in the order of this model's vocabulary."""

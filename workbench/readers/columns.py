@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.errors import WorkbenchError
+from workbench.readers.multi_label import several_labels
 from workbench.readers.records import Column, Layout, Records, Row
 
 # The first name in each list wins over the others.
@@ -33,20 +34,23 @@ class _Table:
 
 def to_records(source: str, rows: list[Row], layout: Layout, needs_labels: bool) -> Records:
     table = _regular_table(source, rows, layout)
-    text_columns, label_column, valid_column = _choose_columns(table, layout, needs_labels)
-    labels = None if label_column is None else [label.strip() for label in table.column(label_column)]
-    if labels is not None and needs_labels and "" in labels:
+    text_columns, label_columns, valid_column = _choose_columns(table, layout, needs_labels)
+    cells = {table.names[i] if table.names else str(i): [*map(str.strip, table.column(i))] for i in label_columns}
+    several = several_labels(source, table.rows, cells, layout.label_delim) if cells else None
+    labels = several or next(iter(cells.values()), None)
+    if labels is not None and needs_labels and not several and "" in labels:
         raise table.error("the label is missing; add it, or delete the row", table.rows[labels.index("")])
     return Records(
         texts=list(map(" ".join, zip(*map(table.column, text_columns), strict=True))),
         rows=[row.number for row in table.rows],
         labels=labels,
+        multi_label=bool(several),
         is_valid=None if valid_column is None else _validation_marks(table, valid_column, needs_labels),
     )
 
 
 def count_known_names(cells: Sequence[str], layout: Layout) -> int:
-    requested = [column for column in (*_requested_texts(layout), layout.label) if isinstance(column, str)]
+    requested = [column for column in (*_listed(layout.text), *_listed(layout.label)) if isinstance(column, str)]
     known = {*_TEXT_NAMES, *_LABEL_NAMES, *_VALID_NAMES[:3], *map(_plain, requested)}
     return len(known.intersection(_plain(cell) for cell in cells if len(cell) < 200))
 
@@ -55,8 +59,8 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def _requested_texts(layout: Layout) -> list[Column]:
-    return [] if layout.text is None else [layout.text] if isinstance(layout.text, str | int) else list(layout.text)
+def _listed(columns: Column | Sequence[Column] | None) -> list[Column]:
+    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
 
 
 def _n_filled(row: Row) -> int:
@@ -149,10 +153,10 @@ def _recurs(rows: list[Row], position: int) -> bool:
     return any(cell and cell == other.strip() for row in later for cell, other in zip(cells, row.cells, strict=False))
 
 
-def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[list[int], int | None, int | None]:
-    """The positions of the text columns, the label column and the validation column."""
-    texts = [_position(table, column) for column in _requested_texts(layout)]
-    label = None if layout.label is None else _position(table, layout.label)
+def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[list[int], list[int], int | None]:
+    """The positions of the text columns, the label columns and the validation column."""
+    texts = [_position(table, column) for column in _listed(layout.text)]
+    label, *more_labels = [_position(table, column) for column in _listed(layout.label)] or [None]
     valid = _named(table, _VALID_NAMES, "validation", {*texts, label})
     if not texts and (named := _named(table, _TEXT_NAMES, "text", {label})) is not None:
         texts = [named]
@@ -160,7 +164,11 @@ def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[
         label = _named(table, _LABEL_NAMES, "label", {*texts}, must_decide=needs_labels)
 
     width = len(table.rows[0].cells)
-    free = [i for i in range(width) if i not in {*texts, label, valid} and any(map(str.strip, table.column(i)))]
+    free = [
+        i
+        for i in range(width)
+        if i not in {*texts, label, *more_labels, valid} and any(map(str.strip, table.column(i)))
+    ]
     if len(free) > (not texts) + (label is None) and _counts_rows(table.column(free[0])):
         free.pop(0)
     elif table.names and not table.names[0] and len(free) > 1 and free[0] == 0:
@@ -186,7 +194,7 @@ def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[
         raise table.error(f"cannot tell which column is the {missing}; set {missing} (--{missing}) to {choices}")
     if table.names is None and layout.header is None:
         _check_first_row_is_data(table, texts[0], label)
-    return texts, label, valid
+    return texts, [column for column in (label, *more_labels) if column is not None], valid
 
 
 def _position(table: _Table, column: Column) -> int:

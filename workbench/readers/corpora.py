@@ -15,7 +15,7 @@ from workbench.errors import WorkbenchError
 from workbench.readers.datasets import locate
 from workbench.readers.files import digest_of
 from workbench.readers.records import Layout, Records
-from workbench.readers.sources import Source, file_records, other_records
+from workbench.readers.sources import Source, file_records, format_of, other_records
 from workbench.readers.tokenizing import corpus_from, tokenize_records
 from workbench.text.choice import TokenizerLike, as_tokenizer
 from workbench.text.simple import Whitespace
@@ -36,6 +36,13 @@ def read_texts(source: Source, tokenizer: TokenizerLike = None, *, lang: str = "
 def read_labelled(source: Source, tokenizer: TokenizerLike = None, *, lang: str = "en", **layout: Any) -> Corpus:
     """Labelled documents from a table, a folder of class folders, a `DataFrame` or a Hugging Face `Dataset`."""
     return _read(source, as_tokenizer(tokenizer, lang), Layout(**layout), needs_labels=True)
+
+
+def read_unlabelled(path: str | Path, tokenizer: Tokenizer, **layout: Any) -> Corpus:
+    """More text for a task, given its labelled files' `layout`. That fits another table, but not plain lines."""
+    plain = Layout(encoding=layout.get("encoding", Layout.encoding))
+    is_plain = Path(path).is_file() and format_of(Path(path), plain) == "lines"
+    return _read(path, tokenizer, plain if is_plain else replace(Layout(**layout), label=None), needs_labels=False)
 
 
 def read_imdb(source: Source, tokenizer: TokenizerLike = None, **layout: Any) -> Corpus:
@@ -66,7 +73,10 @@ def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bo
         batches = file_records(path, layout, needs_labels)
     else:
         records = other_records(path or source, name, layout, needs_labels)
-        contents, batches = [records.texts, list(records.rows), records.labels, records.is_valid], [records]
+        contents, batches = (
+            [records.texts, list(records.rows), records.labels, records.is_valid, records.multi_label],
+            [records],
+        )
     key = cache.key(contents, tokenizer.settings()) if tokenizer.cacheable else None
     arrays = cache.cached("tokens", key, f"{name}, {tokenizer}", lambda: tokenize_records(batches, tokenizer, name))
     corpus = corpus_from(arrays, tokenizer, name, key)

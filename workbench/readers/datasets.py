@@ -22,7 +22,10 @@ from workbench.readers.records import Layout
 
 Downloads = dict[str, Path]  # by the last part of each address
 
+FASTAI_MODELS = ("wt103-fwd", "wt103-bwd")
+
 _TIMEOUT_SECONDS = 30
+_GERMEVAL = "https://raw.githubusercontent.com/uds-lsv/GermEval-2018-Data/master"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,14 @@ def _copy_members(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
     for path, contents in _members(*downloads.values()):
         if path.name in dataset.files.values():
             with (folder / path.name).open("wb") as target:
+                shutil.copyfileobj(contents, target)
+
+
+def _copy_by_suffix(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
+    names = {Path(name).suffix: name for name in dataset.files.values()}
+    for path, contents in _members(*downloads.values()):
+        if path.suffix in names and not path.name.startswith("."):
+            with (folder / names[path.suffix]).open("wb") as target:
                 shutil.copyfileobj(contents, target)
 
 
@@ -129,10 +140,24 @@ DATASETS = {
         convert=_copy_files,
         layout={"encoding": "latin-1"},
     ),
+    "germeval2018": Dataset(
+        addresses={f"{_GERMEVAL}/germeval2018.{name}.txt": None for name in ("training", "test")},
+        files={"train": "germeval2018.training.txt", "test": "germeval2018.test.txt"},
+        convert=_copy_files,
+        layout={"format": "tsv", "header": False, "quoted": False, "text": 0, "label": 1},
+    ),
     "ag-news": _zhang("ag_news", text=(1, 2)),
     "dbpedia": _zhang("dbpedia", text=(1, 2)),
     "yelp-polarity": _zhang("yelp_review_polarity", text=1),
     "yelp-full": _zhang("yelp_review_full", text=1),
+}
+DATASETS |= {
+    name: Dataset(
+        addresses={f"https://s3.amazonaws.com/fast-ai-modelzoo/{name}.tgz": None},
+        files={"weights": "weights.pth", "vocab": "vocab.pkl"},
+        convert=_copy_by_suffix,
+    )
+    for name in FASTAI_MODELS
 }
 
 
@@ -162,7 +187,7 @@ def fetch(name: str, data: str | Path | None = None) -> Path:
     return folder
 
 
-def locate(source: str | os.PathLike[str], layout: Layout) -> tuple[Path, Layout]:
+def locate(source: str | os.PathLike[str], layout: Layout, data: str | Path | None = None) -> tuple[Path, Layout]:
     """A path as it is, or the file and layout behind a name such as `trec:train`."""
     path = Path(source).expanduser()
     name, _, split = os.fspath(source).partition(":")
@@ -172,7 +197,7 @@ def locate(source: str | os.PathLike[str], layout: Layout) -> tuple[Path, Layout
     if split not in dataset.files:
         raise WorkbenchError(f"name a split of {name}: {', '.join(f'{name}:{split}' for split in dataset.files)}")
     unset = {key: value for key, value in dataset.layout.items() if getattr(layout, key) == getattr(Layout, key)}
-    return fetch(name) / dataset.files[split], replace(layout, **unset)
+    return fetch(name, data) / dataset.files[split], replace(layout, **unset)
 
 
 def _download(dataset: Dataset, folder: Path, scratch: Path) -> Downloads:

@@ -14,7 +14,8 @@ class Layout:
     """How to read a source. Whatever is left as `None` is worked out from the source, or asked for in an error."""
 
     text: Column | Sequence[Column] | None = setting(None, "the text column's name, or its position from 0")
-    label: Column | None = setting(None, "the label column's name, or its position from 0")
+    label: Column | Sequence[Column] | None = setting(None, "the label column's name, or its position from 0")
+    label_delim: str | None = setting(None, "the character between a text's labels, if it can have several")
     header: bool | None = setting(None, "whether a row names the columns")
     delimiter: str | None = setting(None, "the character between fields")
     quoted: bool | None = setting(None, "whether quotation marks enclose fields, or are ordinary text")
@@ -32,9 +33,10 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class Records:
-    """Raw documents. An empty label means that the document has none."""
+    """Raw documents. An empty label means that the document has none, or with `multi_label`, that it is in no class."""
 
     texts: list[str]
     rows: Sequence[int]
     labels: list[str] | None = None
     is_valid: list[bool] | None = None
+    multi_label: bool = False

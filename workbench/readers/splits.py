@@ -35,16 +35,21 @@ def read_splits(corpus: str | Path, tokenizer: Tokenizer | None = None, encoding
             f"{corpus} is not a folder; give one with train and valid files (`workbench prepare` makes one from "
             "plain text), or one of wikitext-2, wikitext-103, ptb"
         )
-    if tokenizer is None and (folder / DESCRIPTION).is_file():
-        tokenizer = from_settings(json.loads((folder / DESCRIPTION).read_bytes())["tokenizer"], b"")
+    tokenizer = tokenizer or own_tokenizer(folder)
     files = {split: file for split in _NAMES if (file := _find(folder, split))}
     splits = {
-        split: read_texts(
-            file, tokenizer or Whitespace(), encoding=encoding, format=None if has_table_suffix(file) else "lines"
-        )
+        split: read_texts(file, tokenizer, encoding=encoding, format=None if has_table_suffix(file) else "lines")
         for split, file in files.items()
     }
     return Splits(**splits)
+
+
+def own_tokenizer(corpus: str | Path) -> Tokenizer:
+    """The tokenizer that `prepare` noted in a corpus folder, or else whitespace."""
+    description = Path(corpus).expanduser() / DESCRIPTION
+    return (
+        from_settings(json.loads(description.read_bytes())["tokenizer"], b"") if description.is_file() else Whitespace()
+    )
 
 
 def _find(folder: Path, split: str) -> Path | None:

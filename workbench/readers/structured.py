@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from workbench.errors import WorkbenchError, import_extra
@@ -76,6 +77,8 @@ def rows_of_frame(frame: Any) -> list[Row]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return str([_cell(item) for item in value])
     if isinstance(value, float) and value.is_integer():  # integers turn into floats when one of them is missing
         return str(int(value))
     return "" if value is None else str(value)

@@ -38,6 +38,7 @@ def tokenize_records(batches: Iterable[Records], tokenizer: Tokenizer, name: str
                 "n_bytes": pa.array(n_bytes),
                 "texts": None if tokenizer.only_splits_on_whitespace else texts,
                 "labels": None if records.labels is None else strings(records.labels),
+                "multi_label": pa.array([True]) if records.multi_label else None,
                 "is_valid": None if records.is_valid is None else pa.array(records.is_valid),
             }
             for column, values in found.items():
@@ -60,6 +61,7 @@ def tokenize_records(batches: Iterable[Records], tokenizer: Tokenizer, name: str
 
 def corpus_from(arrays: Arrays, tokenizer: Tokenizer, name: str, cache_key: str | None = None) -> Corpus:
     labels = arrays["labels"].to_pylist() if "labels" in arrays else None
+    multi_label = "multi_label" in arrays
     return Corpus(
         tokens=Tokens(Ragged(arrays["codes"].to_numpy(), arrays["offsets"].to_numpy()), arrays["table"]),
         tokenizer=tokenizer,
@@ -67,8 +69,9 @@ def corpus_from(arrays: Arrays, tokenizer: Tokenizer, name: str, cache_key: str 
         rows=arrays["rows"].to_numpy(),
         n_bytes=arrays["n_bytes"].to_numpy(),
         raw_texts=arrays.get("texts"),
-        labels=None if labels is None else typed_labels(labels),
-        is_labelled=None if labels is None else np.array([label != "" for label in labels], dtype=bool),
+        labels=None if labels is None else np.array(labels, dtype=object) if multi_label else typed_labels(labels),
+        is_labelled=None if labels is None else np.array([multi_label or label != "" for label in labels], dtype=bool),
+        multi_label=multi_label,
         is_valid=arrays["is_valid"].to_numpy(zero_copy_only=False) if "is_valid" in arrays else None,
         cache_key=cache_key,
     )
@@ -84,7 +87,7 @@ def _as_strings(records: Records, name: str) -> pa.LargeStringArray:
 
 def _split_pieces(pieces: Iterable[pa.LargeStringArray], tokenizer: Tokenizer) -> Iterator[Tokens]:
     def split(texts: pa.LargeStringArray) -> Tokens:
-        return tokenizer.split(texts).with_eos()
+        return tokenizer.split(texts).with_eos(tokenizer.eos_first)
 
     if not tokenizer.only_splits_on_whitespace:  # the others run Python code, which threads do not speed up
         yield from map(split, pieces)

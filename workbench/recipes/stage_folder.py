@@ -1,8 +1,9 @@
 """One stage's output folder: who may write it, and what a resumed run finds there."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from fastai.callback.progress import ProgressCallback
 from workbench.atomic import write_json
 from workbench.errors import WorkbenchError
 from workbench.recipes.settings import Output
-from workbench.saved.folder import check_version, refuse_to_replace_a_model, save
+from workbench.saved.folder import check_version, refuse_to_replace_a_model, write_model
 from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, remove_checkpoints, sole_writer
 from workbench.training.distributed import Ranks
 from workbench.training.learner import TextLearner
@@ -46,22 +47,18 @@ def claim(output: Output, ranks: Ranks) -> dict[str, Any]:
     return ranks.collect(record)[0]
 
 
-class Stage:
-    """A learner at work in its folder. Each figure is stored once known, so that a resumed run does not redo it."""
+class Figures:
+    """A folder's figures. Each is stored once known, so that a resumed run does not redo it."""
 
-    def __init__(self, output: Output, learn: TextLearner, settings: dict[str, Any]) -> None:
-        self.folder, self.learn = Path(output.folder), learn
-        self.record = claim(output, learn.ranks)
+    def __init__(self, output: Output, ranks: Ranks, settings: dict[str, Any]) -> None:
+        self.folder, self.ranks = Path(output.folder), ranks
+        self.record = claim(output, ranks)
         settings = json.loads(json.dumps(settings))
         if self.record["settings"] is not None and (self.is_finished or (self.folder / CHECKPOINT).exists()):
             refuse_differences(self.folder, self.record["settings"], settings)
         elif self.record["settings"] != settings:
             self.record |= {"settings": settings, "figures": {}}
             self._store()
-        self.is_resuming, self.was_finished = output.resume, self.is_finished
-        self.checkpoint = Checkpoint(self.folder, resume=True, seconds=output.checkpoint_seconds)
-        learn.remove_cb(ProgressCallback)
-        learn.add_cbs([self.checkpoint, StderrProgress(self.folder.name)])
 
     @property
     def is_finished(self) -> bool:
@@ -71,31 +68,42 @@ class Stage:
     def figures(self) -> dict[str, Any]:
         return self.record["figures"]
 
+    def measure(self, name: str, compute: Callable[[], Any]) -> Any:
+        if name not in self.figures:
+            self.figures[name] = self.ranks.collect(compute() if self.ranks.is_first else None)[0]
+            self._store()
+        return self.figures[name]
+
+    def _store(self) -> None:
+        if self.ranks.is_first:
+            write_json(self.folder / RECORD, self.record)
+        self.ranks.collect(None)
+
+
+class Stage(Figures):
+    """A learner at work in its folder."""
+
+    def __init__(self, output: Output, learn: TextLearner, settings: dict[str, Any]) -> None:
+        super().__init__(output, learn.ranks, settings)
+        self.learn, self.is_resuming, self.was_finished = learn, output.resume, self.is_finished
+        self.checkpoint = Checkpoint(self.folder, resume=True, seconds=output.checkpoint_seconds)
+        learn.remove_cb(ProgressCallback)
+        learn.add_cbs([self.checkpoint, StderrProgress(self.folder.name)])
+
     @property
     def resumed_from_step(self) -> int:
         return self.figures["steps"] if self.was_finished else self.checkpoint.resumed_from_step or 0
 
-    def measure(self, name: str, compute: Callable[[], Any]) -> Any:
-        if name not in self.figures:
-            self.figures[name] = self.learn.ranks.collect(compute() if self.learn.ranks.is_first else None)[0]
-            self._store()
-        return self.figures[name]
-
-    def finish(self, **figures: Any) -> None:
-        save(self.learn, self.folder, overwrite=True)
+    def finish(self, more_files: dict[str, bytes] | None = None, **figures: Any) -> None:
+        write_model(self.learn.model, self.folder, overwrite=True, more_files=more_files or {})
         self.figures.update(figures, steps=self.learn.n_steps, precision=self.learn.precision)
         self.record["finished"] = True
         self._store()
 
-    def _store(self) -> None:
-        if self.learn.ranks.is_first:
-            write_json(self.folder / RECORD, self.record)
-        self.learn.ranks.collect(None)
-
 
 @contextmanager
 def stage(output: Output, learn: TextLearner, settings: dict[str, Any]) -> Iterator[Stage]:
-    with sole_writer(Path(output.folder), learn.ranks):
+    with sole_writer(Path(output.folder), learn.ranks), redirect_stdout(sys.stderr):  # fastai's callbacks print
         opened = Stage(output, learn, settings)
         yield opened
         if learn.ranks.is_first:

@@ -5,19 +5,20 @@ from pathlib import Path
 
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.tokenizer import Tokenizer
-from workbench.readers.splits import Splits, read_splits
+from workbench.readers.splits import Splits, own_tokenizer, read_splits
 from workbench.recipes.settings import Subwords, Tokenizing
-from workbench.text.choice import as_tokenizer
-from workbench.text.simple import Characters, Whitespace
+from workbench.text.choice import as_tokenizer, for_raw_text
+from workbench.text.simple import Characters, Lowercased, Whitespace
 from workbench.text.subwords import SentencePiece
 
 
 def read_for_pretraining(
     corpus: str | Path, choice: Tokenizing, subwords: Subwords, seed: int, encoding: str = "utf-8"
 ) -> Splits:
-    if choice.tokenizer != SentencePiece.name:
-        return read_splits(corpus, as_tokenizer(choice.tokenizer, choice.lang) if choice.tokenizer else None, encoding)
-    tokenizer = _train(lambda raw: read_splits(corpus, raw, encoding).train, choice, subwords, seed)
+    if choice.tokenizer == SentencePiece.name:
+        tokenizer: Tokenizer = _train(lambda raw: read_splits(corpus, raw, encoding).train, choice, subwords, seed)
+    else:
+        tokenizer = _cased(as_tokenizer(choice.tokenizer or own_tokenizer(corpus), choice.lang), choice)
     return read_splits(corpus, tokenizer, encoding)
 
 
@@ -31,17 +32,22 @@ def target_tokenizer(
     """The one asked for, or else the model's. Text is raw unless said otherwise, so whitespace is not inherited."""
     if choice.tokenizer == SentencePiece.name and not isinstance(inherited, SentencePiece):
         return _train(read_training_text, choice, subwords, seed)
-    if choice.tokenizer in (None, SentencePiece.name) and inherited is not None and inherited != Whitespace():
-        return inherited
-    return as_tokenizer(choice.tokenizer, choice.lang)
+    if choice.tokenizer in (None, SentencePiece.name):
+        return _cased(for_raw_text(inherited, choice.lang), choice)
+    return _cased(as_tokenizer(choice.tokenizer, choice.lang), choice)
+
+
+def _cased(tokenizer: Tokenizer, choice: Tokenizing) -> Tokenizer:
+    return Lowercased(tokenizer) if choice.lower and not isinstance(tokenizer, Lowercased) else tokenizer
 
 
 def _train(read: Callable[[Tokenizer], Corpus], choice: Tokenizing, subwords: Subwords, seed: int) -> SentencePiece:
+    first = subwords.after or (Whitespace() if choice.lower else None)
     return SentencePiece.train(
         read(Characters() if subwords.lossless else Whitespace()),  # a whitespace corpus forgets its spacing
         subwords.pieces,
         kind=subwords.algorithm,
-        after=as_tokenizer(subwords.after, choice.lang) if subwords.after else None,
+        after=_cased(as_tokenizer(first, choice.lang), choice) if first else None,
         lossless=subwords.lossless,
         seed=seed,
     )

@@ -1,80 +1,122 @@
-"""The whole of ULMFiT: pretrain, fine-tune, classify."""
+"""The whole of ULMFiT, scored on a test set or by cross-validation."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
-from workbench.corpus.corpus import Corpus, training_text
-from workbench.corpus.summary import Summary
-from workbench.evaluation.prediction import class_indices
-from workbench.models.settings import shape_of
-from workbench.readers.splits import Splits
-from workbench.recipes.settings import Classifying, Finetuning, Output, Pretraining
-from workbench.recipes.stage_folder import check_free, claim
-from workbench.recipes.stages import Out, classify, finetune, pretrain
+from workbench.corpus.corpus import Corpus
+from workbench.corpus.summary import Summary, mean_and_deviation
+from workbench.errors import WorkbenchError
+from workbench.recipes.plan import Plan, Step
+from workbench.recipes.seen_texts import was_seen
+from workbench.recipes.settings import Classifying, Finetuning, Pretraining
+from workbench.recipes.stages import Out, as_output, classify
+from workbench.recipes.transfer import Method, Start, Task, add_transfer
 from workbench.saved.folder import load
-from workbench.training.checkpoint import sole_writer
-from workbench.training.dataloaders import training_classes
-from workbench.training.distributed import join
+from workbench.saved.loaded import Loaded
 
-STAGES = ("lm", "finetuned", "classifier")
+_HEADLINE = ("accuracy", "macro_f1", "micro_f1", "members", "majority_", "tfidf_")
 
 
 def ulmfit(
-    corpus: Splits,
+    corpus: Start,
     reviews: Corpus,
     out: Out,
     *,
     test: Corpus | None = None,
+    folds: int | None = None,
     unlabelled: Corpus | Sequence[Corpus] = (),
+    both_directions: bool = False,
     pretraining: Pretraining | None = None,
     finetuning: Finetuning | None = None,
     classifying: Classifying | None = None,
 ) -> Summary:
-    """Write `lm`, `finetuned` and `classifier` inside `out`.
+    """Write `lm`, `finetuned` and `classifier` inside `out`. `corpus` is `Splits`, or a model's folder or name.
 
-    Validation rows are split from `reviews`, and no stage trains on them. `test` is for the final score: its
-    texts are left out of `unlabelled`.
+    Validation rows are split from `reviews`, and no stage trains on them. `test` is for the final score: its texts
+    are left out of `unlabelled`. With `folds` in its place, each fold gets its own fine-tuning and classifier too.
     """
-    output = out if isinstance(out, Output) else Output(out)
-    outputs = [replace(output, folder=Path(output.folder, name)) for name in STAGES]
-    pretraining, classifying = pretraining or Pretraining(), classifying or Classifying()
-    train, valid = reviews.labelled().split(seed=classifying.seed)
-    assert reviews.is_labelled is not None
-    extras = [reviews[~reviews.is_labelled], *([unlabelled] if isinstance(unlabelled, Corpus) else unlabelled)]
-    lm_text = training_text(train, extras, held_out=[valid, test] if test else [valid])
-
-    # Every mistake that can be found now is, before hours of training.
-    shape_of(pretraining.preset)
-    classes = training_classes(train)
-    for part in filter(None, (valid, test)):
-        class_indices(part.labelled(), classes)
-    for each in outputs:
-        check_free(each)
-
-    ranks, _ = join(pretraining.device)
-    with ExitStack() as locks:
-        for each in outputs:
-            locks.enter_context(sole_writer(Path(each.folder), ranks))
-        for each in outputs:  # all at once, so that a resumed run cannot mistake an older run's stage for its own
-            claim(each, ranks)
-        lm_out, finetuned_out, classifier_out = (replace(each, resume=True) for each in outputs)
-        first = pretrain(corpus.train, corpus.valid, lm_out, pretraining, test=corpus.test)
-        second = finetune(load(lm_out.folder, corpus.train.tokenizer), lm_text, valid, finetuned_out, finetuning)
-        third = classify(
-            load(finetuned_out.folder, train.tokenizer), train, valid, classifier_out, classifying, test=test
-        )
-
-    resumed_from_step = sum(part.pop("resumed_from_step") for part in (first, second, third))
-    result = Summary(
-        accuracy=third["accuracy"],
-        split=third["split"],
-        **{name: first[name] for name in ("loss", "perplexity", "n_targets")},
-        **dict(zip(STAGES, (first, second, third), strict=True)),
+    method = Method(
+        pretrain=pretraining or Pretraining(),
+        finetune=finetuning or Finetuning(),
+        classify=classifying or Classifying(),
+        both_directions=both_directions,
     )
+    if folds is not None and test is not None:
+        raise WorkbenchError("folds take the place of a test set; give one or the other")
+    if folds is not None and isinstance(corpus, str | Path):
+        _refuse_seen(load(corpus, reviews.tokenizer, encoder=method.pretrain.encoder), reviews)
+    extras, seed = [unlabelled] if isinstance(unlabelled, Corpus) else [*unlabelled], method.classify.seed
+
+    plan = Plan(as_output(out))
+    steps = add_transfer(plan, corpus, Task.of(reviews, test, extras, seed), method)
+    fold_steps = [
+        add_transfer(plan, corpus, task, method, prefix + "/")["classifier"]
+        for prefix, task in _fold_tasks(reviews, folds, extras, seed).items()
+    ]
+    resumed = plan.run(method.pretrain.device)
+
+    scores = _over_folds(fold_steps) if fold_steps else steps["classifier"].result
+    result = Summary(
+        {name: value for name, value in scores.items() if name.startswith((*_HEADLINE, "split", "folds", "per_class"))}
+    )
+    if "lm" in steps:
+        result.update({name: steps["lm"].result[name] for name in ("loss", "perplexity", "n_targets")})
+    result.update({name: step.result for name, step in steps.items()})
     if test is not None:
         result["test_texts_also_in_train"] = int(test.also_in(reviews).sum())
-    if output.resume:
-        result["resumed_from_step"] = resumed_from_step
-    return result
+    return Summary(result | resumed)
+
+
+def cross_validate(
+    lm: Loaded[Any], rows: Corpus, out: Out, settings: Classifying | None = None, *, folds: int
+) -> Summary:
+    """Score a classifier on each fold, trained on the others. `out` itself gets one that is trained on every fold."""
+    settings = settings or Classifying()
+    _refuse_seen(lm, rows)
+    plan = Plan(as_output(out))
+
+    def add(name: str, task: Task) -> Step:
+        return plan.add(
+            name, task, lambda output: classify(lm, task.train, task.valid, output, settings, test=task.test)
+        )
+
+    whole = add(".", Task.of(rows, None, [], settings.seed))
+    fold_steps = [add(name, task) for name, task in _fold_tasks(rows, folds, [], settings.seed).items()]
+    resumed = plan.run(settings.device)
+    return Summary(_over_folds(fold_steps) | {"model": whole.result["model"]} | resumed)
+
+
+def _fold_tasks(rows: Corpus, folds: int | None, extras: Sequence[Corpus], seed: int) -> dict[str, Task]:
+    assert rows.is_labelled is not None
+    pairs = [] if folds is None else rows.labelled().folds(folds, seed)
+    extras = [rows[~rows.is_labelled], *extras]
+    try:
+        return {f"fold-{number}": Task.of(*pair, extras, seed) for number, pair in enumerate(pairs, 1)}
+    except WorkbenchError as error:
+        raise WorkbenchError(f"with {folds} folds, {error}; each class needs at least two different texts") from error
+
+
+def _over_folds(steps: Sequence[Step]) -> Summary:
+    results = [step.result for step in steps]
+    figures = [
+        {name: value for name, value in each.items() if name.startswith((*_HEADLINE, "loss"))} for each in results
+    ]
+    combined = Summary(split="folds", **mean_and_deviation(figures))
+    combined["n_documents"] = sum(result["n_documents"] for result in results)
+    combined["folds"] = [result["accuracy"] for result in results]
+    combined["per_class"] = {}
+    for name in results[0]["per_class"]:
+        rows = [row for result in results if (row := result["per_class"][name])["n_documents"]]
+        means = {key: fmean(row[key] for row in rows) for key in ("precision", "recall", "f1")}
+        combined["per_class"][name] = means | {"n_documents": sum(row["n_documents"] for row in rows)}
+    return combined
+
+
+def _refuse_seen(lm: Loaded[Any], rows: Corpus) -> None:
+    if n_seen := int(was_seen(lm, rows.labelled()).sum()):
+        raise WorkbenchError(
+            f"{lm.folder} was fine-tuned on {n_seen:,} of the texts that the folds hold out; give the model from "
+            "before fine-tuning to `ulmfit --folds`, which fine-tunes it for each fold"
+        )

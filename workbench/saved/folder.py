@@ -2,7 +2,7 @@
 
 import json
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.vocab import Vocab
 from workbench.errors import WorkbenchError
 from workbench.launch import is_first_process
-from workbench.models.classifier import Classifier, Head
+from workbench.models.architectures import BUILT_IN, encoder_name
+from workbench.models.classifier import Classifier, Ensemble, Head
 from workbench.models.language_model import LanguageModel
 from workbench.models.settings import Dropouts, Shape
 from workbench.models.text_model import Reading, TextModel
+from workbench.readers.datasets import FASTAI_MODELS
 from workbench.saved.loaded import LoadedClassifier, LoadedLanguageModel
 from workbench.text.choice import TokenizerLike, as_tokenizer, from_settings
 from workbench.text.simple import Function
@@ -26,6 +28,7 @@ from workbench.text.subwords import SentencePiece
 
 FORMAT_VERSION = 1
 SETTINGS, WEIGHTS, VOCAB, SUBWORDS = "settings.json", "weights.safetensors", "vocab.json", "subwords.model"
+SEEN = "seen-texts.bin"  # 64-bit fingerprints, which only the fine-tuning stage writes
 
 
 def refuse_to_replace_a_model(folder: Path) -> None:
@@ -38,12 +41,14 @@ def check_version(source: Path, found: int, known: int) -> None:
         raise WorkbenchError(f"{source} is in format {found}, and this workbench reads up to {known}; upgrade it")
 
 
-def model_settings(model: TextModel) -> dict[str, Any]:
+def model_settings(model: TextModel | Ensemble) -> dict[str, Any]:
     """With the vocabulary, all that it takes to build the model again."""
-    tokenizer = model.reading.tokenizer
+    if isinstance(model, Ensemble):
+        return {"kind": "ensemble", "members": [model_settings(member) for member in model.members]}
+    tokenizer, shape = model.reading.tokenizer, model.encoder.shape
     settings = {
         "kind": "language_model",
-        "shape": asdict(model.encoder.shape),
+        "shape": asdict(replace(shape, encoder=encoder_name(shape.encoder))),
         "dropouts": asdict(model.encoder.dropouts),
         "backwards": model.reading.backwards,
         "tokenizer": tokenizer and tokenizer.settings(),
@@ -59,25 +64,36 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
     Under torchrun, every rank calls this and the first one writes.
     """
     model = learner if isinstance(learner, torch.nn.Module) else learner.model
-    if not isinstance(model, TextModel):
+    if not isinstance(model, TextModel | Ensemble):
         raise WorkbenchError(f"save takes the workbench's own models, not a {type(model).__name__}; use learn.save")
-    folder = Path(folder).expanduser()
+    return write_model(model, Path(folder).expanduser(), overwrite, {})
+
+
+def write_model(model: TextModel | Ensemble, folder: Path, overwrite: bool, more_files: dict[str, bytes]) -> Path:
     if is_first_process():
-        _write(model, folder, overwrite)
+        _write(model, folder, overwrite, more_files)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.barrier()  # so that any rank may load it next
     return folder
 
 
-def _write(model: TextModel, folder: Path, overwrite: bool) -> None:
+def _write(model: TextModel | Ensemble, folder: Path, overwrite: bool, more_files: dict[str, bytes]) -> None:
     if not overwrite:
         refuse_to_replace_a_model(folder)
 
     settings = {"format_version": FORMAT_VERSION, **model_settings(model)}
+    tokens = (
+        [each.reading.vocab.tokens for each in model.members]
+        if isinstance(model, Ensemble)
+        else model.reading.vocab.tokens
+    )
     files = {
         SETTINGS: json.dumps(settings, indent=2).encode(),
-        VOCAB: json.dumps(model.reading.vocab.tokens, indent=0, ensure_ascii=False).encode(),
-        WEIGHTS: safetensors.save({name: value.cpu().contiguous() for name, value in model.state_dict().items()}),
+        VOCAB: json.dumps(tokens, indent=0, ensure_ascii=False).encode(),
+        WEIGHTS: safetensors.save(
+            {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
+        ),
+        **more_files,
     }
     if isinstance(model.reading.tokenizer, SentencePiece):
         files[SUBWORDS] = model.reading.tokenizer.model
@@ -85,36 +101,56 @@ def _write(model: TextModel, folder: Path, overwrite: bool) -> None:
     with ExitStack() as drafts:
         for name, contents in files.items():
             drafts.enter_context(replacing(folder / name)).write_bytes(contents)
-        for name in (SETTINGS, SUBWORDS):
+        for name in (SETTINGS, SUBWORDS, SEEN):
             (folder / name).unlink(missing_ok=True)
 
 
-def load(folder: str | Path, tokenizer: TokenizerLike = None) -> Any:
-    """A `LoadedLanguageModel` or a `LoadedClassifier`, on the CPU and in eval mode.
+def load(folder: str | Path, tokenizer: TokenizerLike = None, *, encoder: str | type | None = None) -> Any:
+    """A `LoadedLanguageModel` or a `LoadedClassifier`, on the CPU and in eval mode. Also takes `wt103-fwd` or `-bwd`.
 
-    `tokenizer` replaces the saved one. It is required if the model was trained with a function.
+    `tokenizer` replaces the saved one. It is required if the model was trained with a function. `encoder` is required
+    if the model has one of your own, because nothing that a folder names is ever imported.
     """
+    if str(folder) in FASTAI_MODELS and not Path(folder).exists():
+        from workbench.saved.fastai_files import import_fastai
+
+        return import_fastai(folder, tokenizer=tokenizer or "fastai")
     folder = Path(folder).expanduser()
     if not (folder / SETTINGS).is_file():
         inner = sorted(str(path.parent) for path in folder.glob(f"*/{SETTINGS}"))
         remedy = f"name one of {', '.join(inner)}" if inner else "name a folder that a training command wrote"
         raise WorkbenchError(f"{folder} is not a saved model; {remedy}")
     try:
-        settings = json.loads((folder / SETTINGS).read_bytes())
+        settings, tokens = (json.loads((folder / name).read_bytes()) for name in (SETTINGS, VOCAB))
         check_version(folder, settings["format_version"], FORMAT_VERSION)
-        vocab = Vocab(json.loads((folder / VOCAB).read_bytes()))
-        chosen = _saved_tokenizer(folder, settings["tokenizer"]) if tokenizer is None else as_tokenizer(tokenizer)
+        is_ensemble = settings["kind"] == "ensemble"
+        parts = zip(settings["members"], tokens, strict=True) if is_ensemble else [(settings, tokens)]
         with torch.random.fork_rng(devices=[]):  # the initial weights must not use up the caller's random numbers
-            model = _build(settings, Reading(vocab, chosen, settings["backwards"]))
-        model.load_state_dict(safetensors.load_file(folder / WEIGHTS))
+            built = [_build(folder, *part, tokenizer, encoder) for part in parts]
+        model: Any = Ensemble(built) if is_ensemble else built[0]
+        weights = safetensors.load_file(folder / WEIGHTS)
+        if "decoder.weight" in weights:
+            model.decoder.weight = torch.nn.Parameter(weights["decoder.weight"].clone())
+        model.load_state_dict(weights)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise WorkbenchError(f"{folder} is damaged ({type(error).__name__}); copy or train it again") from error
+        other_cause = f", or was not trained with {encoder_name(encoder)} as it is now" if encoder else ""
+        problem = f"{folder} is damaged ({type(error).__name__}){other_cause}"
+        raise WorkbenchError(f"{problem}; copy or train it again") from error
     model.eval()
-    return LoadedClassifier(model) if isinstance(model, Classifier) else LoadedLanguageModel(model)
+    return LoadedLanguageModel(model, folder) if isinstance(model, LanguageModel) else LoadedClassifier(model, folder)
 
 
-def _build(settings: dict[str, Any], reading: Reading) -> LanguageModel | Classifier:
+def _build(
+    folder: Path, settings: dict[str, Any], tokens: list[str], tokenizer: Any, encoder: str | type | None
+) -> Any:
+    chosen = _saved_tokenizer(folder, settings["tokenizer"]) if tokenizer is None else as_tokenizer(tokenizer)
+    reading = Reading(Vocab(tokens), chosen, settings["backwards"])
     shape, dropouts = Shape(**settings["shape"]), Dropouts(**settings["dropouts"])
+    if shape.encoder not in BUILT_IN:
+        if encoder is None:
+            remedy = "if you trust that code, name it again as encoder (--encoder)"
+            raise WorkbenchError(f"{folder} was trained with the encoder {shape.encoder!r:.80}; {remedy}")
+        shape = replace(shape, encoder=encoder)
     if settings["kind"] == "classifier":
         return Classifier(reading, shape, dropouts, settings["classes"], Head(**settings["head"]))
     return LanguageModel(reading, shape, dropouts)

@@ -1,6 +1,7 @@
 """A trained model together with the way that it reads text."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from workbench.corpus.corpus import Corpus
@@ -8,10 +9,11 @@ from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.vocab import Vocab
 from workbench.errors import WorkbenchError
 from workbench.evaluation import generation, prediction
+from workbench.evaluation.class_scores import ClassScores
 from workbench.evaluation.exactness import Device
 from workbench.evaluation.score import Score
 from workbench.evaluation.validation import validate
-from workbench.models.classifier import Classifier
+from workbench.models.classifier import Classifier, Ensemble
 from workbench.models.language_model import LanguageModel
 from workbench.models.text_model import TextModel
 from workbench.readers.corpora import read_labelled, read_texts, tokenize_texts
@@ -20,12 +22,13 @@ from workbench.readers.sources import Source
 if TYPE_CHECKING:
     import pandas as pd
 
-Model = TypeVar("Model", bound=TextModel)
+Model = TypeVar("Model", bound=TextModel | Ensemble)
 
 
 @dataclass(frozen=True, repr=False)
 class Loaded(Generic[Model]):
     model: Model
+    folder: Path | None = None
 
     @property
     def vocab(self) -> Vocab:
@@ -40,9 +43,13 @@ class Loaded(Generic[Model]):
         return self.model.reading.backwards
 
     def __repr__(self) -> str:
-        direction = "backwards" if self.backwards else "forwards"
-        parts = f"{self.model.encoder.shape}, {len(self.vocab):,} words, {self.tokenizer}, {direction}"
-        return f"{type(self).__name__}({parts})"
+        members: Any = getattr(self.model, "members", [self.model])
+        parts = (
+            f"{each.encoder.shape}, {len(each.reading.vocab):,} words, "
+            + ("backwards" if each.reading.backwards else "forwards")
+            for each in members
+        )
+        return f"{type(self).__name__}({' + '.join(parts)}, {self.tokenizer})"
 
     def read(self, source: Source | Corpus, **layout: Any) -> Corpus:
         """Read a file, a table or a list of strings with this model's tokenizer. A corpus is kept as it is."""
@@ -81,7 +88,7 @@ class LoadedLanguageModel(Loaded[LanguageModel]):
         return generation.generate(self.model, tokenizer, prompt, n_tokens, temperature, top_k, top_p, seed, device)
 
 
-class LoadedClassifier(Loaded[Classifier]):
+class LoadedClassifier(Loaded[Classifier | Ensemble]):
     @property
     def classes(self) -> list[str]:
         return self.model.classes
@@ -90,7 +97,15 @@ class LoadedClassifier(Loaded[Classifier]):
         """A row per text, in order: `label`, then `p(<class>)` for each class. A string is a text; a `Path`, a file."""
         return prediction.predict(self.model, self.read([texts] if isinstance(texts, str) else texts, **layout), device)
 
-    def evaluate(self, source: Source | Corpus, *, device: Device = None, **layout: Any) -> prediction.Accuracy:
-        """Accuracy and mean loss on labelled documents."""
+    def evaluate(self, source: Source | Corpus, *, device: Device = None, **layout: Any) -> ClassScores:
+        """Accuracy, F1 scores and mean loss on labelled documents."""
         corpus = source if isinstance(source, Corpus) else read_labelled(source, self.require_tokenizer(), **layout)
         return prediction.evaluate(self.model, corpus, device)
+
+
+def ensemble(*classifiers: Any) -> LoadedClassifier:
+    """One classifier that averages the probabilities of several, given as loaded models or as learners."""
+    models = [getattr(each, "model", each) for each in classifiers]
+    if not all(isinstance(model, Classifier | Ensemble) for model in models):
+        raise WorkbenchError("an ensemble is made of classifiers; give loaded ones, or their learners")
+    return LoadedClassifier(Ensemble([member for model in models for member in getattr(model, "members", [model])]))

@@ -7,9 +7,10 @@ from typing import Any
 
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.errors import WorkbenchError
+from workbench.text.fastai_words import FastaiWords
 from workbench.text.moses import Moses
 from workbench.text.numbers import replace_number
-from workbench.text.simple import Characters, Function, Whitespace, Words
+from workbench.text.simple import Characters, Function, Lowercased, Whitespace, Words
 from workbench.text.subwords import SentencePiece
 
 TokenizerLike = Tokenizer | str | Callable[[str], Sequence[str]] | Any  # Any: sacremoses has no types
@@ -25,7 +26,12 @@ def as_tokenizer(tokenizer: TokenizerLike = None, lang: str = "en") -> Tokenizer
     if isinstance(tokenizer, Tokenizer):
         return tokenizer
     if isinstance(tokenizer, str):
-        named = {"moses": Moses(lang), "multifit": Moses.multifit(lang), **_WITHOUT_SETTINGS}
+        named = {
+            "moses": Moses(lang),
+            "multifit": Moses.multifit(lang),
+            "fastai": FastaiWords(lang),
+            **_WITHOUT_SETTINGS,
+        }
         if tokenizer not in named:
             raise WorkbenchError(f"there is no tokenizer {tokenizer!r}; choose from {', '.join(named)}")
         return named[tokenizer]
@@ -36,11 +42,22 @@ def as_tokenizer(tokenizer: TokenizerLike = None, lang: str = "en") -> Tokenizer
     raise WorkbenchError(f"a tokenizer must be a name, a MosesTokenizer or a function, got {tokenizer!r:.60}")
 
 
+def for_raw_text(tokenizer: Tokenizer | None, lang: str = "en") -> Tokenizer:
+    """A model's tokenizer, except that text is taken to be raw: whitespace gives way to the language's default."""
+    if isinstance(tokenizer, Lowercased):
+        return Lowercased(for_raw_text(tokenizer.inner, lang))
+    return as_tokenizer(None if tokenizer == Whitespace() else tokenizer, lang)
+
+
 def from_settings(settings: dict[str, Any], subword_model: bytes) -> Tokenizer:
     """The inverse of `Tokenizer.settings`, for all but functions."""
     if settings["name"] == SentencePiece.name:
         after = settings["after"] and from_settings(settings["after"], b"")
         return SentencePiece(subword_model, after, settings["lossless"])
+    if settings["name"] == Lowercased.name:
+        return Lowercased(from_settings(settings["inner"], subword_model))
+    if settings["name"] == FastaiWords.name:
+        return FastaiWords(settings["lang"])
     if settings["name"] == Moses.name:
         flags = {name: settings[name] for name in ("escape", "split_hyphens", "drop_line_breaks")}
         prefixes = settings["prefixes"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 
 from workbench.corpus.tokenizer import Tokenizer
@@ -64,9 +65,31 @@ def _visible(character: str) -> str:
 
 
 def _invisible(token: str) -> str:
-    if code := re.fullmatch(r"<U\+([0-9A-F]{4})>", token):
+    if code := re.fullmatch(r"<U\+([0-9A-F]{4})>", token, re.IGNORECASE):
         return chr(int(code[1], 16))
     return " " if token == _SPACE else token
+
+
+@dataclass(frozen=True)
+class Lowercased(Tokenizer):
+    """Another tokenizer's tokens in lower case."""
+
+    inner: Tokenizer
+    name = "lowercased"
+
+    def __post_init__(self) -> None:
+        if not self.inner.cacheable or self.inner.eos_first or self.inner.closed_vocabulary():
+            raise WorkbenchError(f"the tokens of {self.inner.name} cannot be lower-cased afterwards; leave that out")
+
+    def split(self, texts: pa.LargeStringArray) -> Tokens:
+        tokens = self.inner.split(texts)
+        return Tokens(tokens.codes, pc.utf8_lower(tokens.table))
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return self.inner.join(tokens)
+
+    def settings(self) -> dict[str, Any]:
+        return {"name": self.name, "inner": self.inner.settings()}
 
 
 @dataclass(frozen=True)

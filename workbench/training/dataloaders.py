@@ -9,12 +9,12 @@ from fastai.data.core import DataLoaders
 
 from workbench.batching.stream import Ids, as_documents
 from workbench.corpus.corpus import Corpus
-from workbench.corpus.labels import class_names
+from workbench.corpus.labels import label_lists
 from workbench.corpus.tokens import SPECIALS
 from workbench.corpus.vocab import EncodedCorpus, Vocab
 from workbench.errors import WorkbenchError, require_at_least
+from workbench.evaluation.class_scores import class_targets
 from workbench.evaluation.exactness import Device
-from workbench.evaluation.prediction import class_indices
 from workbench.models.text_model import Reading
 from workbench.readers.corpora import tokenize_texts
 from workbench.training.distributed import join
@@ -35,6 +35,7 @@ def lm_dataloaders(
     *,
     batch_size: int = 32,
     bptt: int = 70,
+    variable_bptt: bool = False,
     backwards: bool | None = None,
     seed: int = 0,
     device: Device = None,
@@ -42,6 +43,7 @@ def lm_dataloaders(
     """Streams for a language model, from corpora or from ids. Under torchrun, `batch_size` counts all ranks' rows.
 
     The vocabulary is built from `train` unless given. The direction is forwards, or a pretrained model's, unless set.
+    `variable_bptt` draws each training window's width around `bptt`, and our learner scales its rate to match.
     """
     require_at_least(1, batch_size=batch_size, bptt=bptt)
     require_at_least(0, seed=seed)
@@ -64,6 +66,7 @@ def lm_dataloaders(
         has_direction=backwards is not None,
         batch_size=batch_size,
         bptt=bptt,
+        variable_bptt=variable_bptt,
         seed=seed,
         device=chosen,
     )
@@ -95,12 +98,16 @@ def classifier_dataloaders(
     vocab = vocab or Vocab.build(train)
 
     ranks, chosen = join(device)
-    datasets = [DocumentLoader.dataset_of(vocab.encode(part), class_indices(part, classes)) for part in (train, valid)]
+    datasets = [
+        DocumentLoader.dataset_of(vocab.encode(part), class_targets(part, classes, train.multi_label))
+        for part in (train, valid)
+    ]
     validation = DocumentLoader(
         dataset=datasets[1],
         reading=Reading(vocab, train.tokenizer, bool(backwards)),
         has_direction=backwards is not None,
         classes=classes,
+        multi_label=train.multi_label,
         batch_size=batch_size,
         max_tokens=max_tokens,
         seed=seed,
@@ -112,16 +119,26 @@ def classifier_dataloaders(
 
 def training_classes(train: Corpus) -> list[str]:
     assert train.labels is not None
-    classes = class_names(train.labels)
+    classes = list(train.class_counts())
     if len(classes) < 2:
-        raise WorkbenchError(f"{train.name} has only the class {classes[0]!r} to train on; add rows of another")
-    if len(classes) == len(train) > 20:
+        found = f"only the class {classes[0]!r}" if classes else "no class"
+        raise WorkbenchError(f"{train.name} has {found} to train on; add rows of another")
+    for delimiter in "" if train.multi_label else ";|,":
+        if joined := next((name for name in classes if _joins_others(name, delimiter, classes)), None):
+            remedy = f"set label_delim (--label-delim '{delimiter}'), or rename the class"
+            raise WorkbenchError(f"{train.name}: the label {joined!r} looks like several labels; {remedy}")
+    if len(classes) == len(train) > 20 and not train.multi_label:
         raise WorkbenchError(f"{train.name} has a different label in every row; choose the column with label (--label)")
     spellings: dict[str, str] = {}
     for name in classes:
         other = spellings.setdefault(re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", name).casefold()), name)
         if other != name:
-            row = train.rows[train.labels.tolist().index(name)]
+            row = train.rows[[name in names for names in label_lists(train.labels, train.multi_label)].index(True)]
             problem = f"the labels {name!r} and {other!r} look like one class"
             raise WorkbenchError(f"{train.name}, row {row}: {problem}; spell them alike, or rename one")
     return classes
+
+
+def _joins_others(name: str, delimiter: str, classes: list[str]) -> bool:
+    parts = [part.strip() for part in name.split(delimiter)]
+    return len(parts) > 1 and all(part in classes and not part.isdecimal() for part in parts)  # `1,5` may be a number

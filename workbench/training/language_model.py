@@ -18,6 +18,7 @@ from workbench.models.language_model import LanguageModel
 from workbench.models.logits import DeferredLogits, is_deferred
 from workbench.models.loss import LanguageLoss, WordSampler, activation_penalty
 from workbench.models.settings import Dropouts, Shape
+from workbench.settings import DEFAULT_SAMPLES, check_shares
 from workbench.training.learner import TextLearner
 from workbench.training.loaders import StreamLoader
 from workbench.training.recorder import Perplexity
@@ -84,7 +85,15 @@ class LanguageLearner(TextLearner):
             self._room = torch.empty_like(self.deferred.weight)
         self._room_user = weakref.ref(self.deferred)
         self.deferred.keep_current_weights(self._room)
-        super()._step()
+        if not getattr(self.dl, "variable_bptt", False):
+            return super()._step()
+        # The loss is a mean, so a short window's targets would otherwise weigh more than a long one's.
+        rates = [hyper["lr"] for hyper in self.opt.hypers]
+        self.opt.set_hyper("lr", [rate * self.xb[0].shape[1] / self.dl.bptt for rate in rates])
+        try:
+            super()._step()
+        finally:
+            self.opt.set_hyper("lr", rates)
 
 
 def lm_learner(
@@ -92,16 +101,18 @@ def lm_learner(
     pretrained: Any = None,
     *,
     preset: str | Shape | None = None,
+    encoder: str | type | None = None,
     drop_mult: float = 0.3,
     dropouts: Dropouts | None = None,
     alpha: float = 2.0,
     beta: float = 1.0,
-    samples: int = 1500,
+    label_smoothing: float = 0.0,
+    samples: int = DEFAULT_SAMPLES,
     unigram_bias: bool = True,
     clip: float | None = 0.25,
     **options: Any,
 ) -> LanguageLearner:
-    """A fastai learner for an AWD-LSTM language model, at the `small` shape unless `preset` says otherwise.
+    """A fastai learner for a language model: an AWD-LSTM at the `small` shape, unless `preset` or `encoder` differ.
 
     `pretrained` is a loaded model, a learner or a folder. Its words are matched by token, and the learner starts with
     the recurrent layers frozen. `dropouts` replaces the default rates times `drop_mult`. `alpha` and `beta` weigh AR
@@ -111,7 +122,8 @@ def lm_learner(
     `precision="float32"` turn them off. Other keywords are those of fastai's `Learner`.
     """
     require_at_least(0, samples=samples)
-    dls, source, shape = starting_point(dls, pretrained, preset)
+    check_shares(label_smoothing=label_smoothing)
+    dls, source, shape = starting_point(dls, pretrained, preset, encoder)
     model = LanguageModel(dls.train.reading, shape, dropouts or Dropouts().scaled(drop_mult))
     counts = _word_counts(dls.train_ds.ids.flat, len(dls.vocab))
     if source is not None:
@@ -120,7 +132,7 @@ def lm_learner(
         is_new = [not isinstance(source, LanguageModel) or token not in source.reading.vocab for token in dls.vocab]
         _start_at_unigram(model.decoder.bias, counts, torch.tensor(is_new))
 
-    options.setdefault("loss_func", LanguageLoss(WordSampler(counts, samples) if samples else None))
+    options.setdefault("loss_func", LanguageLoss(WordSampler(counts, samples) if samples else None, label_smoothing))
     options.setdefault("metrics", Perplexity())
     options["cbs"] = [StartStates(), ActivationPenalty(alpha, beta), *L(options.get("cbs"))]
     learn = LanguageLearner(dls, model, clip=clip, **options)

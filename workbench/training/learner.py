@@ -64,6 +64,8 @@ class TextLearner(Learner):
         precision: str = "auto",
         optimizer: str = "muon",
         clip: float | None = None,
+        momentum: float = 0.9,
+        decouple_wd: bool = True,
         cbs: Any = None,
         **options: Any,
     ) -> None:
@@ -75,12 +77,23 @@ class TextLearner(Learner):
         matrices = model.hidden_matrices() if optimizer == "muon" else []
 
         def fused_optimizer(groups: Any, lr: float) -> FusedOptimizer:
-            return FusedOptimizer(groups, lr, matrices=matrices, clip=clip)
+            kind = {"sgd": optimizer == "sgd", "decouple_wd": decouple_wd, "mom": momentum}
+            return FusedOptimizer(groups, lr, matrices=matrices, clip=clip, **kind)  # type: ignore[arg-type]
 
-        defaults = {"opt_func": fused_optimizer, "moms": (0.8, 0.7, 0.8), "splitter": type(model).parameter_groups}
+        defaults: dict[str, Any] = {
+            "opt_func": fused_optimizer,
+            "moms": (0.8, 0.7, 0.8),
+            "splitter": type(model).parameter_groups,
+        }
+        defaults["wd_bn_bias"] = not decouple_wd  # the papers' L2 term covers the biases too
         super().__init__(dls, model.to(dls.device), cbs=[*callbacks, *L(cbs)], default_cbs=False, **defaults | options)
 
-        self.settings = {"precision": precision, "optimizer": optimizer, "clip": clip}  # a resumed run must match
+        self.settings: dict[str, Any] = {
+            "precision": precision,
+            "optimizer": optimizer,
+            "clip": clip,
+        }  # a resumed run must match
+        self.settings |= {"momentum": momentum, "decouple_wd": decouple_wd}
         self.precision = native_precision(dls.device) if precision == "auto" else precision
         self.n_fits = self.n_epochs_done = self.n_steps = 0
         self.start = Position()
@@ -98,15 +111,33 @@ class TextLearner(Learner):
         self, n_epoch: int, lr_max: Rates, *, ratio: float = 32, rising: float = 0.1, cbs: Any = None, **options: Any
     ) -> None:
         """Fit with ULMFiT's slanted triangle: up from `lr_max / ratio` for the `rising` share, then back down."""
-        if self.opt is None:
-            self.create_opt()
-        self.opt.set_hyper("lr", lr_max)
-        peaks = np.array([hyper["lr"] for hyper in self.opt.hypers])
+        peaks = self._rates_by_group(lr_max)
 
         def rates(done: float) -> np.ndarray:
             return peaks * np.interp(done, [0, rising, 1], [1 / ratio, 1, 1 / ratio])
 
         self.fit(n_epoch, cbs=[ParamScheduler({"lr": rates}), *L(cbs)], **options)
+
+    def fit_trapezoid(self, n_epoch: int, lr_max: Rates, *, cbs: Any = None, **options: Any) -> None:
+        """Fit with the 90-epoch Adam recipe's schedule, in twelfths: one up from a tenth of `lr_max`, five flat, five
+        back down to a tenth, and one of cosine to zero. The momentum goes through `moms` the opposite way.
+        """
+        peaks, corners = self._rates_by_group(lr_max), np.array([0, 1, 6, 11]) / 12
+
+        def rates(done: float) -> np.ndarray:
+            fading = (1 + np.cos(np.pi * np.interp(done, [corners[-1], 1], [0, 1]))) / 2
+            return peaks * np.interp(done, corners, [0.1, 1, 1, 0.1]) * fading
+
+        def momentum(done: float) -> float:
+            return float(np.interp(done, corners, [self.moms[index] for index in (0, 1, 1, 2)]))
+
+        self.fit(n_epoch, cbs=[ParamScheduler({"lr": rates, "mom": momentum}), *L(cbs)], **options)
+
+    def _rates_by_group(self, rates: Rates) -> np.ndarray:
+        if self.opt is None:
+            self.create_opt()
+        self.opt.set_hyper("lr", rates)
+        return np.array([hyper["lr"] for hyper in self.opt.hypers])
 
     @property
     def may_wait(self) -> bool:
@@ -173,33 +204,37 @@ class TextLearner(Learner):
         first = self.start.batch if self.training and self.epoch == self.start.epoch else 0
         for index, batch in enumerate(self.dl.batches(first) if isinstance(self.dl, Loader) else self.dl, first):
             self.n_steps += self.training and not hasattr(self, "lr_finder")
-            with self._autocast(self.training and not self._grab_cbs(MixedPrecision)):
+            with self.autocast(self.training and not self._grab_cbs(MixedPrecision)):
                 self.one_batch(index, batch)
             if self.training and self.may_wait:
                 self.check_finite()
             if index % _STEPS_BETWEEN_RELEASES == 0:
                 release_unused()
 
-    def _autocast(self, enabled: bool) -> AbstractContextManager[None]:
+    def autocast(self, enabled: bool = True) -> AbstractContextManager[None]:
         return torch.autocast(self.dls.device.type, torch.bfloat16, enabled and self.precision == "bfloat16")
+
+    @property
+    def training_model(self) -> nn.Module:
+        """The model, wrapped so that its gradients are averaged over the ranks."""
+        if self.ranks.size > 1:
+            self._parallel = self._parallel or DistributedDataParallel(self.model)
+        return self._parallel or self.model
 
     def _predict(self, model: nn.Module) -> Tensor:
         return model(*self.xb)
 
     def _do_one_batch(self) -> None:
-        is_parallel = self.training and self.ranks.size > 1
-        if is_parallel:
-            self._parallel = self._parallel or DistributedDataParallel(self.model)
-        self.pred = self._predict(self._parallel if is_parallel else self.model)
+        self.pred = self._predict(self.training_model if self.training else self.model)
         self("after_pred")
         if self.yb:
             self.loss_grad = self.loss_func(self.pred, *self.yb)
             self.loss = self.loss_grad.clone()
         self("after_loss")
         if self.training and self.yb:
-            if is_parallel:
+            if self.ranks.size > 1:
                 self.loss_grad = self.loss_grad * self.dl.loss_weight(self.iter)
             if isinstance(self.opt, FusedOptimizer):
                 self.opt.matrix_dtype = getattr(torch, self.precision)
-            with self._autocast(False):
+            with self.autocast(False):
                 self._do_grad_opt()

@@ -4,21 +4,23 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from fastai.losses import CrossEntropyLossFlat
 from fastai.torch_core import display_df, to_detach
 from fastcore.imports import IN_NOTEBOOK
 from torch import Tensor
 
 from workbench.batching.padding import batches_by_length, pad
-from workbench.batching.stream import IGNORED, TextReader, as_stream
+from workbench.batching.stream import IGNORED, TextReader, as_stream, variable_edges, windows_between
+from workbench.corpus.labels import SEPARATOR
 from workbench.corpus.ragged import Ragged
 from workbench.corpus.vocab import Vocab
 from workbench.errors import WorkbenchError
+from workbench.models.class_loss import ClassLoss
 from workbench.models.loss import LanguageLoss
 from workbench.models.text_model import Reading
 from workbench.training.distributed import Ranks
@@ -135,6 +137,7 @@ class StreamLoader(Loader):
     """`(inputs, targets)` windows. To shuffle is to start each epoch after the first somewhere else in the stream."""
 
     bptt: int
+    variable_bptt: bool = False
     n_inp = 1
 
     @staticmethod
@@ -152,15 +155,23 @@ class StreamLoader(Loader):
             stream = stream[: len(stream) - (len(stream) - 1) % self.n_rows]
         return TextReader(stream, self.bptt, self.n_rows)
 
+    def edges(self) -> np.ndarray:
+        """The columns at which the current epoch's windows start, and the one at which the last ends."""
+        reader = self.reader()
+        if not (self.variable_bptt and self.shuffle):
+            return self.bptt * np.arange(len(reader) + 1)
+        return variable_edges(reader.n_targets // self.n_rows, self.bptt, self._generator().spawn(1)[0])
+
     def __len__(self) -> int:
-        return len(self.reader())
+        return len(self.edges()) - 1
 
     def batches(self, first: int = 0) -> Iterator[Batch]:
         if not self.can_feed(self.ranks):
             raise WorkbenchError(f"{self.ranks.size} ranks cannot share {self.n_rows} rows; raise the batch size")
         shift = int(self._generator().integers(len(self.dataset.ids.flat))) if self.epoch else 0
         rows = self.ranks.share(self.n_rows)
-        return ((inputs[rows], targets[rows]) for inputs, targets in self.reader(shift).windows(first, self.device))
+        windows = windows_between(self.reader(shift).stream, self.n_rows, self.edges()[first:], self.device)
+        return ((inputs[rows], targets[rows]) for inputs, targets in windows)
 
     def n_rows_in(self, index: int) -> int:
         return self.n_rows
@@ -169,7 +180,7 @@ class StreamLoader(Loader):
         return self.n_rows >= ranks.size
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"bptt": self.bptt}
+        return super().settings() | {"bptt": self.bptt, "variable_bptt": self.variable_bptt}
 
     def _columns(self, batch: Batch, predicted: Tensor | None) -> dict[str, list[str]]:
         columns = {"text": self._texts(batch[0]), "targets": self._texts(batch[1])}
@@ -181,13 +192,14 @@ class DocumentLoader(Loader):
     """`(ids, lengths, labels)` for documents of similar lengths. The lengths stay on the host, as in torch."""
 
     classes: list[str]
+    multi_label: bool = False
     max_tokens: int | None
     _plan: tuple[int, list[np.ndarray]] | None = field(default=None, init=False)
     n_inp = 2
 
     @staticmethod
     def dataset_of(ids: Ragged, targets: np.ndarray | None) -> Dataset:
-        return Dataset(ids, CrossEntropyLossFlat(), targets)
+        return Dataset(ids, ClassLoss(multi_label=targets is not None and targets.ndim > 1), targets)
 
     @property
     def c(self) -> int:
@@ -234,4 +246,7 @@ class DocumentLoader(Loader):
     def _columns(self, batch: Batch, predicted: Tensor | None) -> dict[str, list[str]]:
         columns = {"text": self._texts(ids[:length] for ids, length in zip(*batch[:2], strict=True))}
         labels = {"label": batch[2] if len(batch) > 2 else None, "predicted": predicted}
-        return columns | {name: [self.classes[i] for i in row] for name, row in labels.items() if row is not None}
+        return columns | {name: [*map(self._label, rows)] for name, rows in labels.items() if rows is not None}
+
+    def _label(self, target: Tensor) -> str:
+        return SEPARATOR.join(compress(self.classes, target)) if self.multi_label else self.classes[target]

@@ -1,4 +1,4 @@
-"""A fastai optimiser with fused AdamW steps, clipping, and Muon for the hidden matrices."""
+"""A fastai optimiser with fused AdamW or plain SGD steps, clipping, and Muon for the hidden matrices."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,10 @@ _MUON_RMS = 0.1  # of a step at a learning rate of 1: near Adam's, so that one r
 
 
 class FusedOptimizer(Optimizer):
-    """AdamW with fastai's hyper-parameter names, except that `matrices` take orthogonalised momentum steps."""
+    """AdamW with fastai's hyper-parameter names, except that `matrices` take orthogonalised momentum steps.
+
+    `sgd` takes plain steps in place of Adam's. Without `decouple_wd`, Adam adds the decay to the clipped gradient.
+    """
 
     def __init__(
         self,
@@ -24,6 +27,8 @@ class FusedOptimizer(Optimizer):
         *,
         matrices: Sequence[nn.Parameter] = (),
         clip: float | None = None,
+        sgd: bool = False,
+        decouple_wd: bool = True,
         mom: float = 0.9,
         sqr_mom: float = 0.99,
         eps: float = 1e-8,
@@ -31,7 +36,7 @@ class FusedOptimizer(Optimizer):
     ) -> None:
         super().__init__(params, [], lr=lr, mom=mom, sqr_mom=sqr_mom, eps=eps, wd=wd)
         self.matrices = set(matrices)
-        self.clip = clip
+        self.clip, self.sgd, self.decouple_wd = clip, sgd, decouple_wd
         self.matrix_dtype = torch.float32  # the learner lowers this along with its own precision
 
     def zero_grad(self) -> None:
@@ -53,9 +58,11 @@ class FusedOptimizer(Optimizer):
                 if not _has_gradient(parameter):
                     continue
                 decay = hyper["wd"] if self.state[parameter].get("do_wd", True) else 0.0
-                if parameter in self.matrices:
+                if self.sgd or parameter in self.matrices:
                     gradient = parameter.grad if divisor is None else parameter.grad / divisor
-                    self._muon_step(parameter, gradient, float(hyper["lr"]), decay)
+                    step = gradient if self.sgd else self._muon_direction(parameter, gradient)
+                    lr, size = float(hyper["lr"]), 1 if self.sgd else _MUON_RMS * max(parameter.shape) ** 0.5
+                    parameter.mul_(1 - lr * decay).add_(step, alpha=-lr * size)
                 else:
                     by_decay.setdefault(decay, []).append(parameter)
             for decay, parameters in by_decay.items():
@@ -76,7 +83,7 @@ class FusedOptimizer(Optimizer):
             [state["step"] for state in states],
             fused=True,
             grad_scale=divisor,  # clips within the same pass over memory
-            decoupled_weight_decay=True,
+            decoupled_weight_decay=self.decouple_wd,
             amsgrad=False,
             beta1=float(hyper["mom"]),
             beta2=float(hyper["sqr_mom"]),
@@ -86,13 +93,12 @@ class FusedOptimizer(Optimizer):
             maximize=False,
         )
 
-    def _muon_step(self, parameter: nn.Parameter, gradient: Tensor, lr: float, decay: float) -> None:
+    def _muon_direction(self, parameter: nn.Parameter, gradient: Tensor) -> Tensor:
         state = self.state[parameter]
         if "grad_avg" not in state:
             state["grad_avg"] = torch.zeros_like(parameter)
         average = state["grad_avg"].lerp_(gradient, 1 - _MUON_MOMENTUM)
-        direction = orthogonalised(gradient.lerp(average, _MUON_MOMENTUM), self.matrix_dtype)
-        parameter.mul_(1 - lr * decay).add_(direction, alpha=-lr * _MUON_RMS * max(parameter.shape) ** 0.5)
+        return orthogonalised(gradient.lerp(average, _MUON_MOMENTUM), self.matrix_dtype)
 
 
 def _has_gradient(parameter: Tensor) -> bool:

@@ -1,6 +1,8 @@
 """Progress for scripts and commands. fastai's own bars write to standard output, where the results go."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fastai.callback.core import Callback
@@ -15,8 +17,10 @@ class StderrProgress(Callback):
         super().__init__()
         self.title = title
 
-    def before_fit(self) -> None:
+    @contextmanager
+    def around_fit(self) -> Iterator[None]:
         self.learn.logger = self._log
+        yield
 
     def before_train(self) -> None:
         self._open(f"epoch {self.n_epochs_done + self.epoch + 1}")

@@ -32,6 +32,7 @@ def describe_learner(learn: TextLearner) -> dict[str, Any]:
         "loss": _name_of(learn.loss_func),
         "opt_func": _name_of(getattr(learn.opt_func, "func", learn.opt_func)),
         "samples": sampler.n_samples if sampler else 0,
+        "label_smoothing": getattr(learn.loss_func, "smoothing", 0),
     }
 
 
@@ -42,12 +43,13 @@ def describe_fit(learn: TextLearner) -> dict[str, Any]:
     hypers = {name: [hyper[name] for hyper in learn.opt.hypers] for name in names}
     hypers |= {name: [rule(point) for point in _SCHEDULE_POINTS] for name, rule in schedules.items()}
     accumulation = [callback.n_acc for callback in learn._grab_cbs(GradientAccumulation)]
+    hypers |= {callback.name: callback.settings for callback in learn.cbs if "settings" in vars(callback)}
     return plain(describe_learner(learn) | {"epochs": learn.n_epoch, **hypers, "gradient accumulation": accumulation})
 
 
 def capture(learn: TextLearner, position: Position) -> dict[str, Any]:
     """The state of a fit between two batches. Every rank must call this."""
-    own = {"random": _random_states(learn.dls.device), "recurrent": getattr(learn.model, "state", None)}
+    own = {"random": random_states(learn.dls.device), "recurrent": getattr(learn.model, "state", None)}
     scaler = getattr(learn, "scaler", None)
     return plain(
         {
@@ -87,7 +89,7 @@ def restore(learn: TextLearner, state: dict[str, Any]) -> None:
             callback.load_state_dict(saved)
         elif saved:
             vars(callback).update(saved)
-    _set_random_states(state["ranks"][learn.ranks.rank]["random"], device)
+    set_random_states(state["ranks"][learn.ranks.rank]["random"], device)
 
 
 def restore_within_epoch(learn: TextLearner, state: dict[str, Any]) -> None:
@@ -120,7 +122,7 @@ def _callback_state(callback: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(callback).items() if name in names}
 
 
-def _random_states(device: torch.device) -> dict[str, Any]:
+def random_states(device: torch.device) -> dict[str, Any]:
     return {
         "torch": torch.get_rng_state(),
         "cuda": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
@@ -129,7 +131,7 @@ def _random_states(device: torch.device) -> dict[str, Any]:
     }
 
 
-def _set_random_states(states: dict[str, Any], device: torch.device) -> None:
+def set_random_states(states: dict[str, Any], device: torch.device) -> None:
     torch.set_rng_state(states["torch"])
     if device.type == "cuda" and states["cuda"] is not None:
         torch.cuda.set_rng_state(states["cuda"], device)

@@ -1,0 +1,29 @@
+"""Fingerprints of the texts that a language model was fine-tuned on, so that later stages can keep clear of them."""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from workbench.corpus.corpus import Corpus
+from workbench.saved.folder import SEEN
+from workbench.saved.loaded import Loaded
+
+
+def seen_file(parent: Loaded[Any], corpus: Corpus) -> dict[str, bytes]:
+    """For the folder of a model that started from `parent` and was fine-tuned on `corpus`."""
+    return {SEEN: np.union1d(_stored(parent), _fingerprints(corpus)).astype("<u8").tobytes()}
+
+
+def was_seen(lm: Loaded[Any], corpus: Corpus) -> np.ndarray:
+    """For each document, whether the model's folder says that it was fine-tuned on it."""
+    return np.isin(_fingerprints(corpus), _stored(lm))
+
+
+def _stored(lm: Loaded[Any]) -> np.ndarray:
+    return np.fromfile(lm.folder / SEEN, "<u8") if lm.folder and (lm.folder / SEEN).is_file() else np.empty(0, "<u8")
+
+
+def _fingerprints(corpus: Corpus) -> np.ndarray:
+    digests = (blake2b(text.strip().encode(), digest_size=8).digest() for text in corpus.texts.to_pylist())
+    return np.frombuffer(b"".join(digests), "<u8")
