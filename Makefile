@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: pyproject.toml requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -e ".[dev,excel,transformers]"
+	$(BIN)/python -m pip install -e ".[dev,excel,records,transformers]"
 	touch $@ .venv/.base

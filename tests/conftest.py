@@ -1,5 +1,6 @@
 import json
 import os
+import string
 from types import SimpleNamespace
 
 import numpy as np
@@ -137,6 +138,17 @@ def cli(capsys):
         return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in arguments and out else None)
 
     return cli
+
+
+@pytest.fixture(scope="session")
+def bert_tokenizer(reviews):
+    """BERT's kind of tokenizer, with the sample's commonest words, and letters for the rest."""
+    from transformers import BertTokenizer
+
+    letters = [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase + string.digits]
+    words = [word.lower() for word in wb.Vocab.build(reviews, 70) if word.isalpha()]
+    tokens = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters, *words])
+    return BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import workbench as wb
+from workbench.training.checkpoint import Checkpoint
 
 STAGES = ("lm", "finetuned", "classifier")
-from workbench.training.checkpoint import Checkpoint
 
 
 @pytest.fixture

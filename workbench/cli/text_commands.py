@@ -1,5 +1,6 @@
 """tokenize, inspect, prepare and cache."""
 
+from pathlib import Path
 from typing import Any
 
 import workbench as wb
@@ -21,6 +22,8 @@ def register(commands: Any) -> None:
     inspecting.add_argument("file", metavar="FILE")
     inspecting.add_argument("other", metavar="OTHER", nargs="?", help="another split: counts the texts that they share")
     inspecting.add_argument("--vocab", metavar="LM", help="a model's folder: counts the tokens that it does not know")
+    inspecting.add_argument("--kind", help="texts, glue, race, squad, conll or records, where the file does not tell")
+    inspecting.add_argument("--schema", help="MindSpore's schema file for a TFRecord")
     add_encoder_option(inspecting)
     add_settings(inspecting, Layout, "reading")
 
@@ -47,7 +50,15 @@ def tokenize(arguments: Arguments) -> None:
 
 
 def inspect(arguments: Arguments) -> None:
-    """Describe a file: counts, lengths, class balance, unknown words, and texts shared with another."""
+    """Describe texts, a task's file or records: counts, lengths, classes, unknown words, and shared texts."""
+    from workbench.readers.tasks.kinds import kind_of, read_task
+
+    layout = given(arguments, Layout)
+    is_for_texts = arguments.vocab or arguments.other or arguments.tokenizer or layout.keys() - {"encoding"}
+    kind = arguments.kind or ("records" if arguments.schema else "texts" if is_for_texts else None)
+    kind = kind or kind_of(Path(arguments.file).expanduser(), layout.get("encoding", Layout.encoding))
+    if kind != "texts":
+        return print_result(read_task(arguments.file, kind, arguments.schema, **layout).summary(), arguments.json)
     tokenizer, vocab = arguments.tokenizer, None
     if arguments.vocab:
         from workbench.text.choice import for_raw_text

@@ -7,8 +7,10 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -44,18 +46,38 @@ def key(*ingredients: Any) -> str:
 
 def cached(kind: str, entry_key: str | None, source: str, build: Callable[[], Arrays]) -> Arrays:
     """The stored arrays, built first if they are missing or damaged. Without a key, nothing is stored."""
+
+    @cache
+    def as_one_row() -> list[pa.RecordBatch]:  # of lists, because the arrays differ in length
+        return [
+            pa.record_batch(
+                {name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in build().items()}
+            )
+        ]
+
+    table = cached_table(kind, entry_key, source, as_one_row)
+    return {name: table[name].chunk(0).values for name in table.column_names}
+
+
+def cached_table(
+    kind: str, entry_key: str | None, source: str, build: Callable[[], Iterable[pa.RecordBatch]]
+) -> pa.Table:
+    """Likewise for a table. Its batches are written as they come, so it can be larger than memory."""
     if entry_key is None:
-        return build()
+        return pa.Table.from_batches(build())
     path = home() / f"{kind}-{entry_key}{_SUFFIX}"
-    if (arrays := _read(path)) is not None:
-        return arrays
-    arrays = build()
+    if reader := _open(path, verify=True):
+        return reader.read_all()
+    batches = iter(build())
+    first = next(batches)  # a source that cannot be read is not the cache's fault
+    metadata = {**(first.schema.metadata or {}), b"source": source.encode(errors="replace")}
     try:
-        _write(path, arrays, source)
+        _write(path, chain([first], batches), first.schema.with_metadata(metadata))
     except OSError as error:
         notify(f"could not write the cache in {home()} ({error}); set WORKBENCH_CACHE to another folder")
-        return arrays
-    return _read(path, verify=False) or arrays
+    else:
+        reader = _open(path, verify=False)
+    return reader.read_all() if reader else pa.Table.from_batches(build())
 
 
 def entries() -> list[Entry]:
@@ -74,24 +96,14 @@ def clear() -> None:
         path.unlink(missing_ok=True)
 
 
-def _write(path: Path, arrays: Arrays, source: str) -> None:
-    # One row of lists, because the arrays differ in length.
-    columns = {name: pa.LargeListArray.from_arrays([0, len(array)], array) for name, array in arrays.items()}
-    batch = pa.record_batch(columns, metadata={"source": source.encode(errors="replace")})
+def _write(path: Path, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
     with replacing(path, durable=False) as draft:  # the checksum catches what a power cut leaves
-        with pa.ipc.new_file(str(draft), batch.schema) as writer:
-            writer.write_batch(batch)
+        with pa.ipc.new_file(str(draft), schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
         checksum = _checksum(_mapped(draft))
         with draft.open("ab") as stream:
             stream.write(checksum)
-
-
-def _read(path: Path, verify: bool = True) -> Arrays | None:
-    reader = _open(path, verify)
-    if reader is None:
-        return None
-    batch = reader.get_batch(0)
-    return {name: batch[name].values for name in batch.schema.names}
 
 
 def _open(path: Path, verify: bool) -> pa.ipc.RecordBatchFileReader | None:

@@ -28,6 +28,15 @@ class Ragged:
         arrays = [np.asarray(row, dtype=np.int32) for row in rows]
         return Ragged(np.concatenate([np.empty(0, np.int32), *arrays]), offsets_of([len(row) for row in arrays]))
 
+    @staticmethod
+    def from_arrow(lists: pa.Array) -> "Ragged":
+        return Ragged(
+            lists.flatten().to_numpy(zero_copy_only=False), offsets_of(pc.list_value_length(lists).to_numpy())
+        )
+
+    def to_arrow(self) -> pa.LargeListArray:
+        return pa.LargeListArray.from_arrays(self.offsets, self.flat)
+
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
@@ -54,7 +63,7 @@ class Ragged:
 
     def take(self, rows: np.ndarray) -> "Ragged":
         """The given rows, in the given order."""
-        taken = pa.LargeListArray.from_arrays(self.offsets, self.flat).take(rows)
+        taken = self.to_arrow().take(rows)
         return Ragged(taken.values.to_numpy(), taken.offsets.to_numpy())
 
     def substitute(self, parts: "Ragged") -> "Ragged":

@@ -77,8 +77,8 @@ class Vocab:
             if any(isinstance(document, str) for document in documents):
                 raise WorkbenchError("encode takes a corpus or lists of tokens, not strings; tokenize them first")
             tokens = Tokens.from_lists(documents)
-            return Ragged(self._ids_of(tokens.table)[tokens.codes.flat], tokens.codes.offsets)
-        codes, ids = documents.tokens.codes, self._ids_of(documents.tokens.table)
+            return Ragged(self.ids_of(tokens.table)[tokens.codes.flat], tokens.codes.offsets)
+        codes, ids = documents.tokens.codes, self.ids_of(documents.tokens.table)
         if not documents.token_counts[ids != np.arange(len(ids))].any():  # as for the corpus that built this vocabulary
             return EncodedCorpus(codes.flat, codes.offsets, documents)
         key = documents.cache_key and cache.key(documents.cache_key, self.tokens)
@@ -89,5 +89,5 @@ class Vocab:
         """The tokens of one row of ids."""
         return [self.tokens[index] for index in np.asarray(ids).tolist()]
 
-    def _ids_of(self, table: pa.LargeStringArray) -> np.ndarray:
+    def ids_of(self, table: pa.LargeStringArray) -> np.ndarray:
         return np.array([self._ids.get(token, UNK_ID) for token in table.to_pylist()], dtype=np.int32)

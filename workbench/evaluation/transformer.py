@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from workbench.batching.stream import IGNORED
 from workbench.batching.windows import Window, check_stride, windows
-from workbench.errors import WorkbenchError, import_extra, notify
+from workbench.errors import WorkbenchError, notify
 from workbench.evaluation.score import Scored
 from workbench.models import products
 from workbench.models.cross_entropy import token_losses
@@ -23,16 +23,6 @@ _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 16_384
 
 def is_transformer(model: Any) -> bool:
     return hasattr(model, "config") and hasattr(model, "get_output_embeddings")
-
-
-def load_pretrained(name: str, auto_class: str) -> Any:
-    """A model or a tokenizer, from the Hugging Face hub or a folder. Code that comes with it is never run."""
-    loader = getattr(import_extra("transformers", "transformers"), auto_class)
-    try:
-        return loader.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise WorkbenchError(f"{name} is neither a model folder nor a causal Hugging Face model: {reason}") from error
 
 
 def encode_text(text: str, tokenizer: Any) -> np.ndarray:

@@ -21,6 +21,7 @@ from workbench.evaluation.score import Score, Scored, add_up, exp
 from workbench.models.fastai_layout import from_fastai, is_fastai_language_model
 from workbench.models.language_model import LanguageModel
 from workbench.models.text_model import TextModel
+from workbench.pretrained import load_pretrained
 from workbench.readers.corpora import tokenize_texts
 from workbench.text.simple import Characters, Whitespace
 
@@ -109,7 +110,7 @@ def tune_dynamic(
 
 def _as_module(model: Any) -> Any:
     if isinstance(model, str | os.PathLike):
-        return transformer.load_pretrained(os.fspath(model), "AutoModelForCausalLM")
+        return load_pretrained(os.fspath(model), "AutoModelForCausalLM")
     return model if isinstance(model, nn.Module) else model.model  # a learner, or a loaded model
 
 
@@ -166,7 +167,7 @@ def _validate_transformer(
         text, corpus = "".join(f"{document}\n" for document in source.texts.to_pylist()), source
     if tokenizer is None and model.name_or_path:
         with suppress(*([WorkbenchError] if text is None else [])):  # ids can do without
-            tokenizer = transformer.load_pretrained(model.name_or_path, "AutoTokenizer")
+            tokenizer = load_pretrained(model.name_or_path, "AutoTokenizer")
     if tokenizer is None and text is not None:
         raise WorkbenchError("this model has no stored tokenizer; pass one as tokenizer")
     begin, unknown = transformer.begin_id(tokenizer), _unknown_id(tokenizer)

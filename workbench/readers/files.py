@@ -4,11 +4,13 @@ import bz2
 import gzip
 import hashlib
 import io
+import json
 import lzma
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
@@ -16,6 +18,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from workbench.errors import WorkbenchError
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 MAX_CHARACTERS = 2**27  # in a line or a field; text8, which is a single line, has 100 million
 _PIECE_CHARACTERS = 30_000_000
@@ -42,6 +46,42 @@ _OPENERS: dict[str, Callable[[Path], Any]] = {
 def suffix_of(path: Path) -> str:
     """The suffix that names the format: `.csv` for `train.CSV.bz2`."""
     return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def data_files(source: Paths, is_data: Callable[[Path], bool], kind: str) -> list[Path]:
+    """The named files, and the data files below the named folders in their natural order. None comes twice."""
+    found: dict[Path, Path] = {}
+    for named in [source] if isinstance(source, str | os.PathLike) else source:
+        path = Path(named).expanduser()
+        if not path.exists():
+            raise WorkbenchError(f"there is no file or folder {path}; check the path")
+        inside = [
+            file for file in path.rglob("*") if not re.search(r"(^|/)(\.|__MACOSX)", file.relative_to(path).as_posix())
+        ]
+        files = (
+            [path]
+            if not path.is_dir()
+            else sorted((file for file in inside if file.is_file() and is_data(file)), key=_natural)
+        )
+        if not files:
+            raise WorkbenchError(f"{path} holds no {kind} files; check the path")
+        found |= {file.resolve(): file for file in files}
+    if not found:
+        raise WorkbenchError(f"the list of {kind} files is empty; name at least one")
+    return list(found.values())
+
+
+def _natural(path: Path) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.as_posix()), path.as_posix()
+
+
+def read_json(path: Path, encoding: str) -> Any:
+    with open_text(path, encoding) as stream:
+        text = stream.read().removeprefix("\ufeff")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise WorkbenchError(f"{path} is not valid JSON ({error}); correct it, or get it again") from error
 
 
 def digest_of(path: Path) -> str:

@@ -12,7 +12,7 @@ from workbench.readers.columns import count_known_names, to_records
 from workbench.readers.delimited import find_delimiter, read_delimited, sample_rows
 from workbench.readers.files import line_pieces, open_text, suffix_of
 from workbench.readers.folders import read_folder
-from workbench.readers.records import FORMATS, Layout, Records
+from workbench.readers.records import FORMATS, Layout, Records, Row
 from workbench.readers.structured import read_jsonl, read_parquet, read_xlsx, rows_of_frame
 
 Source = str | Path | Iterable[str] | Any  # Any: a DataFrame or a Hugging Face Dataset
@@ -51,13 +51,18 @@ def file_records(path: Path, layout: Layout, needs_labels: bool) -> Iterator[Rec
             start += len(lines)
     elif kind == "trec":
         yield trec.read_trec(path, layout)
-    elif kind in _ROW_READERS:
-        yield to_records(str(path), _ROW_READERS[kind](path, layout), layout, needs_labels)
-    elif kind in _NAMED_ROW_READERS:
-        yield to_records(str(path), _NAMED_ROW_READERS[kind](path, layout), replace(layout, header=True), needs_labels)
     else:
-        choices = ", ".join(FORMATS[needs_labels:])
-        raise WorkbenchError(f"{path} cannot be read here as {kind!r}; set format to one of {choices}")
+        yield to_records(str(path), *table_rows(path, kind, layout), needs_labels)
+
+
+def table_rows(path: Path, kind: str, layout: Layout) -> tuple[list[Row], Layout]:
+    """A table's cells, and its layout with whatever the format settles."""
+    if kind in _ROW_READERS:
+        return _ROW_READERS[kind](path, layout), layout
+    if kind in _NAMED_ROW_READERS:
+        return _NAMED_ROW_READERS[kind](path, layout), replace(layout, header=True)
+    choices = ", ".join(choice for choice in FORMATS if choice != kind)
+    raise WorkbenchError(f"{path} cannot be read here as {kind!r}; set format to one of {choices}")
 
 
 def other_records(source: Source, name: str, layout: Layout, needs_labels: bool) -> Records:

@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.text.splitting import rewrite, split_characters, split_words
 
 # In `regex`, unlike `re`, \w includes combining marks and joiners. \X is one visible character.
-_WORD_OR_SYMBOL = regex.compile(r"\w+(?:['’]\w+)*|\X")
+WORD_OR_SYMBOL = regex.compile(r"\w+(?:['’]\w+)*|\X")
 _SPACE = "▁"
 
 
@@ -39,7 +39,7 @@ class Words(Tokenizer):
 
     def split(self, texts: pa.LargeStringArray) -> Tokens:
         def separate(word: str) -> str:
-            return " ".join(_WORD_OR_SYMBOL.findall(unicodedata.normalize("NFC", word)))
+            return " ".join(WORD_OR_SYMBOL.findall(unicodedata.normalize("NFC", word)))
 
         return rewrite(split_words(texts), separate)
 

@@ -14,22 +14,21 @@ _DIFFERENCES = (
 )
 _CACHES = {"ptb": (500, 1.0, 0.1), "wikitext-2": (3785, 0.662, 0.1279)}
 
-_LSTM = Pretraining(
-    **dict(PLAIN_LANGUAGE_STEP, optimizer="sgd"),
+_PLAIN = Pretraining(
+    **PLAIN_LANGUAGE_STEP,
     preset="paper",
     hidden=1150,
-    lr=30,
     schedule="constant",
     wd=1.2e-6,
     decouple_wd=False,
     variable_bptt=True,
-    nt_asgd=True,
     keep_best=True,
     drop_embedding=0.1,
     drop_input=0.4,
     drop_weight=0.5,
     drop_output=0.4,
 )
+_LSTM = replace(_PLAIN, optimizer="sgd", lr=30, nt_asgd=True)
 _QRNN = replace(_LSTM, encoder="qrnn", layers=4, hidden=1550, drop_weight=0.1)
 
 
@@ -92,8 +91,7 @@ def adam_wikitext2() -> LanguageRecipe:
         ),
         corpus="wikitext-2",
         pretrain=replace(
-            _LSTM,
-            optimizer="adam",
+            _PLAIN,
             epochs=90,
             lr=5e-3,
             schedule="trapezoid",
@@ -101,7 +99,6 @@ def adam_wikitext2() -> LanguageRecipe:
             clip=0.12,
             alpha=3,
             beta=1.5,
-            nt_asgd=False,
             drop_input=0.6,
             drop_hidden=0.2,
         ),

@@ -1,6 +1,7 @@
 """Our own recipes. They train from scratch, with settings that were chosen on validation data."""
 
 from dataclasses import replace
+from typing import Any
 
 from workbench.recipes.papers.multifit import multifit
 from workbench.recipes.papers.recipe import About, LanguageRecipe, SweepRecipe, TransferRecipe
@@ -27,9 +28,22 @@ def imdb_cpu() -> TransferRecipe:
         test="imdb:test",
         unlabelled="imdb:unsup",
         tokenizing=Tokenizing(lower=True),
-        pretrain=Pretraining(embedding=192, hidden=384, epochs=2, max_vocab=30_000, batch_size=128, drop_mult=0),
+        pretrain=Pretraining(
+            embedding=192,
+            hidden=384,
+            max_vocab=30_000,
+            epochs=2,
+            lr=1e-2,
+            rising=0.03,
+            ratio=100,
+            wd=0.03,
+            batch_size=128,
+            bptt=50,
+            samples=2600,
+            drop_mult=0.05,
+        ),
         finetune=None,
-        classify=Classifying(unfreezing="none", epochs=2, adversarial=0.3),
+        classify=Classifying(unfreezing="none", epochs=2, lr=5e-3, adversarial=0.12),
         both_directions=True,
     )
 
@@ -111,7 +125,7 @@ def trec_ablation_cpu() -> SweepRecipe:
         source="Howard and Ruder 2018, from second-hand accounts",
         published=published_ablations("trec"),
     )
-    settings = dict(vars(full), about=about, both_directions=False, pretrain=Pretraining())
+    settings: dict[str, Any] = dict(vars(full), about=about, both_directions=False, pretrain=Pretraining())
     return SweepRecipe(**settings, ablations=True, label_counts=(100, 500))
 
 

@@ -37,7 +37,8 @@ def published_ablations(data: str) -> dict[str, float]:
 
 
 def ulmfit(data: str) -> TransferRecipe:
-    language = dict(PLAIN_LANGUAGE_STEP, momentum=0.8, rising=0.1, wd=1e-7, clip=0.3)
+    language: dict[str, Any] = dict(PLAIN_LANGUAGE_STEP, momentum=0.8, rising=0.1, wd=1e-7, clip=0.3)
+    sampled: dict[str, Any] = {**language, "samples": 15_000}
     return TransferRecipe(
         about=About(
             name=f"ulmfit-{data}",
@@ -53,7 +54,7 @@ def ulmfit(data: str) -> TransferRecipe:
         test=f"{data}:test",
         unlabelled="imdb:unsup" if data == "imdb" else None,
         pretrain=Pretraining(
-            **dict(language, samples=15_000),
+            **sampled,
             preset="paper",
             hidden=1150,
             epochs=12,
@@ -99,6 +100,5 @@ def low_shot() -> SweepRecipe:
 
 def _sweep(data: str, about: dict[str, Any], **changes: Any) -> SweepRecipe:
     full = ulmfit(data)
-    return SweepRecipe(
-        **dict(vars(full), about=replace(full.about, time="days", **about), both_directions=False, **changes)
-    )
+    changes |= {"about": replace(full.about, time="days", **about), "both_directions": False}
+    return SweepRecipe(**vars(full) | changes)

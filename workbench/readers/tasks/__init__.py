@@ -1,0 +1,1 @@
+"""Task files and record files to `Examples`, one format a file."""
