@@ -13,6 +13,7 @@ from workbench.cli import main
 from workbench.models.language_model import LanguageModel
 from workbench.models.text_model import Reading
 from workbench.recipes.sample import write_sample
+from workbench.recipes.task_sample import write_task_sample
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -149,6 +150,24 @@ def bert_tokenizer(reviews):
     words = [word.lower() for word in wb.Vocab.build(reviews, 70) if word.isalpha()]
     tokens = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters, *words])
     return BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+
+
+@pytest.fixture(scope="session")
+def bert(bert_tokenizer, tmp_path_factory):
+    """The folder of a tiny BERT with random weights."""
+    from transformers import BertConfig, BertForPreTraining
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=len(bert_tokenizer), max_position_embeddings=96, initializer_range=0.1, **sizes)
+    folder = tmp_path_factory.mktemp("bert")
+    BertForPreTraining(config).save_pretrained(folder), bert_tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def task_files(tmp_path_factory):
+    return write_task_sample(tmp_path_factory.mktemp("tasks"))
 
 
 @pytest.fixture

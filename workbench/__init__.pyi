@@ -54,9 +54,13 @@ from .recipes.settings import Classifying as Classifying
 from .recipes.settings import Finetuning as Finetuning
 from .recipes.settings import Output as Output
 from .recipes.settings import Pretraining as Pretraining
+from .recipes.settings import TaskTraining as TaskTraining
 from .recipes.stages import classify as classify
 from .recipes.stages import finetune as finetune
 from .recipes.stages import pretrain as pretrain
+from .recipes.task_stage import finetune_causal as finetune_causal
+from .recipes.task_stage import score_task as score_task
+from .recipes.task_stage import train_task as train_task
 from .recipes.ulmfit import cross_validate as cross_validate
 from .recipes.ulmfit import ulmfit as ulmfit
 from .saved.fastai_files import export_fastai as export_fastai
@@ -64,6 +68,7 @@ from .saved.fastai_files import import_fastai as import_fastai
 from .saved.folder import load as load
 from .saved.folder import save as save
 from .saved.loaded import ensemble as ensemble
+from .saved.task_models import load_task as load_task
 from .text.fastai_words import FastaiWords as FastaiWords
 from .text.moses import Moses as Moses
 from .text.numbers import replace_number as replace_number
@@ -79,5 +84,7 @@ from .training.checkpoint import Checkpoint as Checkpoint
 from .training.classifier import classifier_learner as classifier_learner
 from .training.dataloaders import classifier_dataloaders as classifier_dataloaders
 from .training.dataloaders import lm_dataloaders as lm_dataloaders
+from .training.example_loader import example_dataloaders as example_dataloaders
 from .training.language_model import lm_learner as lm_learner
 from .training.recorder import Perplexity as Perplexity
+from .training.task_learner import task_learner as task_learner

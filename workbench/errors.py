@@ -37,3 +37,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise WorkbenchError(f'this needs {module}: in the project folder, run pip install ".[{extra}]"') from error
+
+
+def refuse_settings(subject: str, **settings: object) -> None:
+    """Those that are set would be silently ignored."""
+    for name, value in settings.items():
+        if value:
+            raise WorkbenchError(f"{name} does not apply to {subject}; leave it out")

@@ -110,3 +110,20 @@ def test_light_commands_stay_light(demo, sample, command, heavy):
     arguments = [*command.format(demo=demo).split(), str(sample / "test.csv")]
     code = f"import sys; from workbench.cli import main; sys.exit(main({arguments}) or {heavy!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_one_label_option_names_one_column(cli, write):
+    questions = write("NUM:date When ?\nLOC:city Where ?\n", "a.label")
+    assert cli("tokenize", questions, "--label", "fine").out.startswith("NUM:date\t")
+
+
+def test_lower_cased_subwords_pass_from_stage_to_stage(cli, sample, tmp_path):
+    options = ["--tokenizer", "sentencepiece", "--pieces", 90, "--lower", "--preset", "tiny", "--epochs", 1]
+    cli("ulmfit", sample / "wiki", sample / "test.csv", *options, "--out", tmp_path)
+    table = wb.load(tmp_path / "classifier").predict(["A FINE FILM", "a fine film"])
+    assert table.iloc[0].tolist() == pytest.approx(table.iloc[1].tolist())
+
+
+def test_pretraining_options_are_refused_for_a_pretrained_model(cli, demo, sample, tmp_path):
+    failure = cli("ulmfit", demo / "lm", sample / "train.csv", "--backwards", "--out", tmp_path, status=1)
+    assert "backwards does not apply" in failure.err

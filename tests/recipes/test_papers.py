@@ -46,6 +46,8 @@ def test_settings_are_overridden_by_stage_or_for_all(cli):
         (["ptb-cpu", "stray"], "unexpected 'stray'"),
         (["ptb-gpu"], "did you mean 'ptb-cpu'"),
         (["multifit"], "--corpus"),
+        (["multifit", "--corpus", "a", "--train", "b"], "set lang"),
+        (["ptb-cpu", "--cache-weight", 2], "below 1"),
     ],
 )
 def test_a_mistake_is_one_line_with_the_remedy(cli, arguments, message):

@@ -41,7 +41,8 @@ def test_ulmfit_over_folds_fine_tunes_on_no_held_out_text(cli, sample, tmp_path)
 
 def test_classify_over_folds_refuses_a_model_that_has_read_them(cli, demo, sample, tmp_path):
     options = [sample / "train.csv", "--folds", 2, "--epochs", 1, "--out", tmp_path]
-    assert "ulmfit --folds" in cli("classify", demo / "finetuned", *options, status=1).err
+    for seen in ("finetuned", "classifier"):
+        assert "ulmfit --folds" in cli("classify", demo / seen, *options, status=1).err
     result = cli("classify", demo / "lm", *options, "--json").json
     assert result["n_documents"] == 400 and set(result["per_class"]) == {"0", "1"}
     assert cli("classify", demo / "lm", *options, "--json", "--resume").json["folds"] == result["folds"]

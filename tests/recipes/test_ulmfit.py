@@ -42,10 +42,12 @@ def test_the_demo_learns_in_every_stage(demo, sample):
     assert wb.load(demo / "classifier").evaluate(sample / "test.csv").accuracy >= 0.9
 
 
-def test_the_sample_in_data_is_the_built_in_one(sample):
+def test_the_sample_in_data_is_the_built_in_one(sample, task_files):
     committed = Path(__file__).parents[2] / "data/sample"
     for file in sample.rglob("*.*"):
         assert (committed / file.relative_to(sample)).read_text() == file.read_text()
+    for file in task_files.iterdir():
+        assert (committed / "tasks" / file.name).read_text() == file.read_text()
 
 
 def test_the_saved_models_give_the_reported_figures(ulmfit, cli, sample, tmp_path):

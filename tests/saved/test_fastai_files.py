@@ -122,5 +122,7 @@ def test_fastais_learners_load_our_export(make_model, random_ids, tmp_path):
     options["config"] = fastai.awd_lstm_clas_config | config
     classifier = fastai.text_classifier_learner(dls, fastai.AWD_LSTM, n_out=2, **options).load_encoder("encoder")
     assert torch.equal(classifier.model[0].module.rnns[1].weight_hh_l0_raw, ours.encoder.layers[1].weight)
+    wb.export_fastai(make_model(backwards=True), tmp_path / "other")
+    assert wb.import_fastai(tmp_path / "other").backwards
     with pytest.raises(wb.WorkbenchError, match="overwrite"):
         wb.export_fastai(ours, tmp_path / "models")

@@ -39,14 +39,14 @@ def test_each_ranks_rows_continue_and_steps_are_equal(n_ranks):
     assert rows.flatten().tolist() == list(range(992))
 
 
-def test_two_ranks_equal_one_process_and_resume_exactly(sample, tmp_path):
+def test_two_ranks_equal_one_process_and_resume_exactly(sample, task_files, bert, tmp_path):
     (tmp_path / "one").mkdir()
-    runpy.run_path(str(SCRIPT))["run"](sample, tmp_path / "one")
-    torchrun(SCRIPT, sample, tmp_path)
+    runpy.run_path(str(SCRIPT))["run"](sample, task_files, bert, tmp_path / "one")
+    torchrun(SCRIPT, sample, task_files, bert, tmp_path)
     single = torch.load(tmp_path / "one/rank-none.pt")
     for rank in range(2):
         found = torch.load(tmp_path / f"rank-{rank}.pt")
-        for name in ("lm", "classifier", "loaded"):
+        for name in ("lm", "classifier", "tagger", "student", "loaded"):
             torch.testing.assert_close(found[name], single[name], atol=1e-5, rtol=1e-6)
         torch.testing.assert_close(found["resumed"], found["alone"], atol=0, rtol=0)
 

@@ -1,4 +1,4 @@
-"""A user's script, run alone or under torchrun by test_distributed.py: two_ranks.py SAMPLE OUT."""
+"""A user's script, run alone or under torchrun by test_distributed.py: two_ranks.py SAMPLE TASKS BERT OUT."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ class Stop(Exception):
     pass
 
 
-def run(sample, out):
+def run(sample, tasks, bert, out):
     wiki, reviews = wb.read_splits(sample / "wiki"), wb.read_imdb(sample / "train.csv")
     exact = {"preset": "tiny", "drop_mult": 0, "precision": "float32", "opt_func": fastai.SGD}
     results = {}
@@ -31,6 +31,18 @@ def run(sample, out):
             learn.freeze_to(first_unfrozen)
             learn.fit(1, 0.1, cbs=[fastai.GradientAccumulation(6)] if first_unfrozen == 0 else [])
         results[name] = [learn.model.state_dict(), torch.tensor(learn.recorder.values[-1][1:]), learn.get_preds()[0]]
+
+    torch.manual_seed(0)
+    tags, no_dropout = wb.read_conll(tasks / "tagging-train.conll")[:16], wb.Dropouts().scaled(0)
+    options = {"batch_size": 5, "precision": "float32", "opt_func": fastai.SGD, "device": "cpu"}
+    tagger = wb.task_learner(lm, tags, tags, dropouts=no_dropout, **options)
+    torch.manual_seed(0)
+    student = wb.task_learner(bert, reviews[:16], reviews[:4], task="distillation", teacher=bert, layers=1, **options)
+    for module in student.modules():
+        module.p = 0.0  # dropout
+    for name, learn in [("tagger", tagger), ("student", student)]:
+        learn.fit(1, 0.1)
+        results[name] = [learn.model.state_dict(), torch.tensor(learn.recorder.values[-1][1:])]
 
     results["loaded"] = wb.load(wb.save(lm, out / "lm")).model.state_dict()
 

@@ -44,7 +44,8 @@ class ExampleBatches(IterableDataset[Batch]):
             for rows, is_real in group:
                 batch, block = as_tensors(block[: len(rows)], self.rows.pad_id, **self.shaping), block[len(rows) :]
                 if self.order.equal_rows:
-                    batch["is_real_example"] = batch.get("is_real_example", 1) * torch.tensor(is_real).long()
+                    marks = batch.get("is_real_example", torch.ones(len(rows), dtype=torch.int64))
+                    batch["is_real_example"] = marks * torch.tensor(is_real).view(marks.shape)
                 yield batch
 
 

@@ -8,7 +8,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.cli import conversion_commands, model_commands, recipe_commands, text_commands, training_commands
+from workbench.cli import (
+    conversion_commands,
+    model_commands,
+    recipe_commands,
+    task_commands,
+    text_commands,
+    training_commands,
+)
 from workbench.cli.options import Parser
 from workbench.errors import Notice, WorkbenchError
 
@@ -16,7 +23,14 @@ from workbench.errors import Notice, WorkbenchError
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(prog="workbench", description="A fastai workbench for language-model research.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (training_commands, recipe_commands, model_commands, conversion_commands, text_commands):
+    for group in (
+        training_commands,
+        recipe_commands,
+        task_commands,
+        model_commands,
+        conversion_commands,
+        text_commands,
+    ):
         group.register(commands)
     chosen = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):

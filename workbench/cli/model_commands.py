@@ -1,13 +1,13 @@
 """perplexity, predict and generate."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import workbench as wb
 from workbench.cli.options import Arguments, Parser, add_command, add_encoder_option, add_settings, given, settings_from
 from workbench.cli.printing import print_result, print_spreadsheet, print_table
 from workbench.errors import WorkbenchError
+from workbench.pretrained import is_hugging_face
 from workbench.readers.records import Layout
 
 _CACHE_OPTIONS = {"window": int, "theta": float, "weight": float}
@@ -83,13 +83,18 @@ def perplexity(arguments: Arguments) -> None:
 
 
 def predict(arguments: Arguments) -> None:
-    """Print each text's label and class probabilities as CSV, in input order."""
+    """Print each text's label and class probabilities, or a task model's answers, as CSV in input order."""
     model = _load(arguments.model, arguments, "predict", "a language model; name a classifier's folder")
     table = model.predict(model.read(arguments.file, **given(arguments, Layout)), device=arguments.device)
     if arguments.json:
         print_result({"predictions": table.to_dict("records")}, as_json=True)
     else:
-        print_spreadsheet([table.columns, *table.itertuples(index=False)])
+        print_spreadsheet(
+            [
+                table.columns,
+                *table.map(lambda cell: " ".join(cell) if isinstance(cell, list) else cell).itertuples(index=False),
+            ]
+        )
 
 
 def generate(arguments: Arguments) -> None:
@@ -110,29 +115,17 @@ def _load(folder: str, arguments: Arguments, ability: str, otherwise: str) -> An
     return model
 
 
-def _is_hugging_face(name: str) -> bool:
-    """A folder in their format, or a name that cannot be a mistyped path."""
-    from workbench.readers.datasets import FASTAI_MODELS
-
-    path = Path(name).expanduser()
-    if name in FASTAI_MODELS:
-        return False
-    return (path / "config.json").is_file() or not (
-        len(path.parts) > 2 or not path.parts or Path(path.parts[0]).exists()
-    )
-
-
 def _score(name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
     """One model's score, and the settings of the methods that it used."""
     from workbench.readers.datasets import locate
     from workbench.readers.sources import whole_text
 
     options = {key: getattr(arguments, key) for key in ("bptt", "stride", "per_token", "per_document", "device")}
-    if _is_hugging_face(name):
+    if is_hugging_face(name):
         if arguments.cache or arguments.dynamic:
             raise WorkbenchError(f"--cache and --dynamic are for recurrent models, and {name} is a transformer")
         return wb.validate(name, whole_text(*locate(arguments.file, settings_from(arguments, Layout))), **options), {}
-    if any(map(_is_hugging_face, arguments.models)):
+    if any(map(is_hugging_face, arguments.models)):
         options["stride"] = None
     lm = _load(name, arguments, "validate", "a classifier; name a language model's folder")
     text = lm.read(arguments.file, **given(arguments, Layout))

@@ -16,27 +16,17 @@ from workbench.cli.options import (
     settings_from,
 )
 from workbench.cli.printing import print_result
-from workbench.errors import WorkbenchError
+from workbench.cli.task_commands import finetune_transformer
+from workbench.errors import WorkbenchError, refuse_settings
+from workbench.pretrained import FASTAI_MODELS, is_hugging_face
 from workbench.readers.records import Layout
 from workbench.recipes.settings import Classifying, Finetuning, Output, Pretraining, Subwords, Tokenizing
 
 _CORPUS_HELP = "a folder with train and valid files, or wikitext-2, wikitext-103 or ptb"
 _LM_HELP = "a language model's folder, or wt103-fwd or wt103-bwd for fastai's"
-_FOR_ALL_STAGES = (
-    "epochs",
-    "seed",
-    "precision",
-    "optimizer",
-    "device",
-    "preset",
-    "encoder",
-    "embedding",
-    "hidden",
-    "layers",
-    "backwards",
-    "labels",
-    "balanced",
-)
+_SHAPE_OPTIONS = ("preset", "embedding", "hidden", "layers", "backwards")
+_STEP_OPTIONS = ("epochs", "seed", "precision", "optimizer", "device")
+_FOR_ALL_STAGES = (*_STEP_OPTIONS, *_SHAPE_OPTIONS, "encoder", "labels", "balanced")
 
 
 def register(commands: Any) -> None:
@@ -50,7 +40,7 @@ def register(commands: Any) -> None:
     _add_shared(parser, layout=["encoding"])
 
     parser = add_command(commands, finetune)
-    parser.add_argument("lm", metavar="LM", help=_LM_HELP)
+    parser.add_argument("lm", metavar="LM", help=f"{_LM_HELP}; or a Hugging Face causal model")
     parser.add_argument(
         "files", metavar="FILE", nargs="+", help="text to adapt to; validation rows come from the first"
     )
@@ -99,6 +89,8 @@ def finetune(arguments: Arguments) -> None:
     """Adapt a language model to your text. Labels only stratify the validation rows."""
     from workbench.corpus.corpus import training_text
 
+    if is_hugging_face(arguments.lm):
+        return finetune_transformer(arguments, _output(arguments))
     settings, lm = settings_from(arguments, Finetuning), _load_lm(arguments)
 
     def read(tokenizer: Any) -> tuple[Any, Any]:
@@ -128,6 +120,8 @@ def ulmfit(arguments: Arguments) -> None:
 
     pretraining = settings_from(arguments, Pretraining, "pretrain_")
     if _is_model(arguments.corpus):
+        unused = [name for name in vars(arguments) if name.startswith("pretrain_") or name in _SHAPE_OPTIONS]
+        refuse_settings("a model that is pretrained already", **dict.fromkeys(unused, True))
         arguments.lm, arguments.encoder = arguments.corpus, pretraining.encoder
         corpus, inherited = arguments.corpus, _load_lm(arguments).tokenizer
     else:
@@ -200,13 +194,11 @@ def _load_lm(arguments: Arguments) -> Any:
     from workbench.training.transfer import require_encoder
 
     lm = wb.load(arguments.lm, encoder=arguments.encoder)
-    if not hasattr(lm.model, "encoder"):
-        raise WorkbenchError(f"{arguments.lm} is an ensemble; name a single model's folder")
+    if not hasattr(lm.model, "encoder") or not hasattr(lm, "vocab"):
+        raise WorkbenchError(f"{arguments.lm} is an ensemble or a task model; name a language model's folder")
     require_encoder(lm.model, arguments.encoder)
     return lm
 
 
 def _is_model(name: str) -> bool:
-    from workbench.readers.datasets import FASTAI_MODELS
-
     return name in FASTAI_MODELS or Path(name, "weights.safetensors").expanduser().is_file()

@@ -66,7 +66,7 @@ class Examples:
     def columns(self) -> list[str]:
         return self.table.column_names
 
-    @property
+    @cached_property
     def positions(self) -> np.ndarray:
         """Where each row is in `table`."""
         return np.arange(len(self.table)) if self.chosen is None else self.chosen
@@ -151,6 +151,19 @@ class Examples:
         """A seeded choice of `size` rows, with the classes in proportion."""
         require_at_least(1, size=size)
         return self[stratified_choice(self.strata(), size, seed)]
+
+    def split(self, valid_fraction: float = 0.1, seed: int = 0) -> tuple["Examples", "Examples"]:
+        """Seeded, stratified training and validation rows. A passage's or a raw example's rows stay together."""
+        if not 0 < valid_fraction < 1:
+            raise WorkbenchError(f"valid_fraction must be between 0 and 1, got {valid_fraction}")
+        key = next((name for name in ("passage", "context", "example_index") if name in self.columns), None)
+        groups = np.arange(len(self)) if key is None else self.column(key).dictionary_encode().indices.to_numpy()
+        _, firsts = np.unique(groups, return_index=True)
+        if len(firsts) < 2:
+            raise WorkbenchError(f"{self.name} has too few examples to hold any out for validation; add some")
+        n_kept = min(len(firsts) - 1, max(1, round((1 - valid_fraction) * len(firsts))))
+        is_kept = np.isin(groups, stratified_choice(self.strata()[firsts], n_kept, seed))
+        return self[is_kept], self[~is_kept]
 
     @cached_property
     def digest(self) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from workbench.encoding.spans import span_columns
 from workbench.encoding.tags import tag_columns
 from workbench.encoding.texts import label_ids, pretraining_columns, text_columns
 from workbench.errors import WorkbenchError, require_at_least
+from workbench.readers.sources import has_table_suffix
 from workbench.settings import check_shares
 
 _QUESTION_LENGTHS = {"choice": 128, "span": 64}
@@ -100,18 +102,26 @@ def masked_examples(
 ) -> Examples:
     """BERT's pretraining columns, padded and shuffled. `copies` goes over the text again, with other pairs and masks.
 
-    Empty lines separate documents, if the corpus has any; otherwise each text is one. `tokenizer` is as in `encode`.
+    Empty lines separate documents, if a file of lines has any; otherwise each text is one.
+    `tokenizer` is as in `encode`.
     """
     require_at_least(1, max_length=max_length, max_predictions=max_predictions, copies=copies)
     check_shares(rate=rate)
-    raw, pieces = _raw(corpus).select(["text"]), as_pieces(tokenizer, vocab)
+    raw, pieces = _raw(corpus), as_pieces(tokenizer, vocab)
+    raw.select(["text"])
     sequences = _sequences(pieces, True, max_length, pad=True)
 
     def build() -> Iterator[tuple[Columns, dict[str, int]]]:
         return ((block, {}) for block in masked_blocks(raw, pieces, sequences, rate, max_predictions, copies, seed))
 
     return replace(
-        _cached(raw, pieces, ["masked", max_length, rate, max_predictions, copies, seed], build), task="pretraining"
+        _cached(
+            raw,
+            pieces,
+            ["masked", has_table_suffix(Path(raw.name)), max_length, rate, max_predictions, copies, seed],
+            build,
+        ),
+        task="pretraining",
     )
 
 
@@ -125,6 +135,8 @@ def _raw(source: Examples | Corpus) -> Examples:
 
 
 def _sequences(pieces: Pieces, is_pair: bool, max_length: int, pad: bool) -> Sequences:
+    if max_length > (pieces.max_length or max_length):
+        raise WorkbenchError(f"max_length must be at most this tokenizer's {pieces.max_length}, got {max_length}")
     return Sequences(
         frame=pieces.pair if is_pair else pieces.single, max_length=max_length, pad_id=pieces.pad_id, pad=pad
     )

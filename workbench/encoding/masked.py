@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from workbench.encoding.pieces import Pieces
 from workbench.encoding.sequences import Columns, Sequences, Slices, longest_first
 from workbench.encoding.texts import sentence_ids
 from workbench.errors import WorkbenchError
+from workbench.readers.sources import has_table_suffix
 
 _SHARE_MASKED, _SHARE_RANDOM = 0.8, 0.1  # of the chosen tokens; the rest stay as they are
 _PAIRS_AT_ONCE = 8192
@@ -23,7 +25,7 @@ def masked_blocks(
     if pieces.mask_id is None:
         raise WorkbenchError("this tokenizer has no mask token; set its mask_token, or use BERT's")
     generator = np.random.default_rng(seed)
-    sentences, bounds = sentence_ids(_documents(raw.column("text").to_pylist()), pieces)
+    sentences, bounds = sentence_ids(as_documents(raw), pieces)
     documents = [edges for start, end in pairwise(bounds) if np.ptp(edges := sentences.offsets[start : end + 1]) > 1]
     if len(documents) < 2:
         raise WorkbenchError(f"{raw.name} needs two documents or more; put empty lines between them")
@@ -39,10 +41,12 @@ def masked_blocks(
         yield columns | _masked(columns, pieces, rate, max_predictions, generator)
 
 
-def _documents(texts: list[str]) -> list[str]:
-    """Where there are empty lines, they separate the documents. Otherwise each text is one."""
+def as_documents(raw: Examples) -> list[str]:
+    """In a file of lines, empty ones separate the documents. In a table, or without empty lines, each text is one."""
+    texts = raw.column("text").to_pylist()
     runs = ["\n".join(lines) for is_text, lines in groupby(texts, lambda text: bool(text.strip())) if is_text]
-    return runs if len(runs) > 1 else texts
+    is_table = "label" in raw.columns or has_table_suffix(Path(raw.name))
+    return texts if is_table or len(runs) < 2 else runs
 
 
 def _pairs(documents: list[np.ndarray], room: int, generator: np.random.Generator) -> Iterator[tuple[int, ...]]:

@@ -97,6 +97,7 @@ class HuggingFacePieces(Pieces):
     def __init__(self, tokenizer: Any) -> None:
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise WorkbenchError(f"{type(tokenizer).__name__} is a slow tokenizer; load the fast one")
+        self.tokenizer = tokenizer
         description = tokenizer.backend_tokenizer.to_str()
         self._core = type(tokenizer.backend_tokenizer).from_str(description)  # a copy, so the user's keeps its settings
         self._core.no_truncation(), self._core.no_padding()

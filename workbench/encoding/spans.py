@@ -16,7 +16,7 @@ def span_columns(
 ) -> tuple[Columns, dict[str, int]]:
     """A row per window. One that does not hold the whole answer is impossible, and points at position 0.
 
-    Without labels, `token_starts` and `token_ends` give each token's characters in the paragraph, or -1.
+    `token_starts` and `token_ends` give each token's characters in the paragraph, or -1.
     """
     distinct = raw.column("context").dictionary_encode()
     texts, paragraphs = distinct.dictionary.to_pylist(), distinct.indices.to_numpy()
@@ -33,10 +33,10 @@ def span_columns(
     question = Slices(questions.values, questions.starts[owners], questions.lengths[owners])
     columns = sequences.columns([question], [window]) | {"example_index": pa.array(owners)}
 
+    nowhere = [replace(question, values=np.full_like(question.values, -1))]
+    for name, values in zip(("token_starts", "token_ends"), spans.T, strict=True):
+        columns[name] = sequences.aligned(nowhere, [replace(window, values=values)], -1)
     if not with_labels:
-        nowhere = [replace(question, values=np.full_like(question.values, -1))]
-        for name, values in zip(("token_starts", "token_ends"), spans.T, strict=True):
-            columns[name] = sequences.aligned(nowhere, [replace(window, values=values)], -1)
         return columns, {}
     first, last, n_split = _answer_tokens(raw, texts, paragraphs, Ragged(spans, ids.offsets))
     first, last = first[owners] - shifts, last[owners] - shifts

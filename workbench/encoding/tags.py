@@ -1,5 +1,6 @@
 """Tagging: a word's label goes on its first subword."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.corpus.examples import Examples
-from workbench.corpus.ragged import Ragged, offsets_of
+from workbench.corpus.ragged import offsets_of
 from workbench.encoding.pieces import Pieces
 from workbench.encoding.sequences import Columns, Sequences, Slices
 from workbench.encoding.texts import label_ids
@@ -48,17 +49,19 @@ def tag_columns(raw: Examples, pieces: Pieces, sequences: Sequences, classes: li
 
 
 def word_tags(
-    rows: Examples, labels: Ragged | np.ndarray | None = None, classes: list[str] | None = None
+    rows: Examples, labels: Iterable[np.ndarray] | None = None, classes: list[str] | None = None
 ) -> list[list[str]]:
     """Each sentence's tags, from encoded examples' own `label_ids`, or from predicted ones in the same places."""
     classes = classes or rows.classes
-    if classes is None or "word_index" not in rows.columns:
+    if classes is None or "input_mask" not in rows.columns:
         raise WorkbenchError(
             f"{rows.name} is not encoded tagging data with classes; make it with encode and read_conll"
         )
+    # A record file marks no first subwords, so there every real token that has a label counts as a word.
+    marks = next((name for name in ("word_index", "label_ids") if name in rows.columns), "input_mask")
+    owners = rows["example_index"] if "example_index" in rows.columns else range(len(rows))
+    columns = zip(owners, rows["input_mask"], rows[marks], rows["label_ids"] if labels is None else labels, strict=True)
     sentences: dict[int, list[str]] = {}
-    for owner, places, own in zip(
-        rows["example_index"], rows["word_index"], rows["label_ids"] if labels is None else labels, strict=True
-    ):
-        sentences.setdefault(owner, []).extend(classes[own[place]] for place in np.flatnonzero(places >= 0))
+    for owner, mask, mark, own in columns:
+        sentences.setdefault(owner, []).extend(classes[own[place]] for place in np.flatnonzero(mask * (mark >= 0)))
     return list(sentences.values())

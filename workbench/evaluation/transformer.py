@@ -1,21 +1,21 @@
 """Token losses from a Hugging Face causal model, in sliding windows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from workbench.batching.stream import IGNORED
 from workbench.batching.windows import Window, check_stride, windows
 from workbench.errors import WorkbenchError, notify
 from workbench.evaluation.score import Scored
-from workbench.models import products
 from workbench.models.cross_entropy import token_losses
+from workbench.models.products import FasterProducts
+from workbench.models.transformer_task import plain_head
 
 _LONGEST_DEFAULT_WINDOW = 4096
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 16_384
@@ -65,7 +65,7 @@ class WindowScorer:
         self.size = size - (begin is not None)  # room for text
         self.stride = min(self.stride, self.size)
         self.batch_size = max(1, (_CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS) // size)
-        self.head = self._plain_head()
+        self.head = plain_head(model)
 
     def n_targets(self, stream: np.ndarray) -> int:
         return max(0, len(stream) - (self.begin is None))
@@ -94,7 +94,7 @@ class WindowScorer:
 
     def _losses(self, inputs: Tensor, is_scored: Tensor, targets: Tensor) -> Tensor:
         if self.head is not None:
-            with _FasterProducts():
+            with FasterProducts():
                 outputs = self._outputs(inputs)
             return token_losses(outputs[is_scored], *self.head, targets)
         rows = zip(inputs, is_scored, strict=True)
@@ -104,28 +104,3 @@ class WindowScorer:
 
     def _outputs(self, inputs: Tensor) -> Tensor:
         return self.model.base_model(input_ids=inputs, use_cache=False)[0]
-
-    def _plain_head(self) -> tuple[Tensor, Tensor] | None:
-        """The decoder's weight and bias, if they alone give the logits. Some models also scale or cap them."""
-        head = self.model.get_output_embeddings()
-        if not isinstance(head, nn.Linear) or self.model.base_model is self.model:
-            return None
-        probe = torch.arange(min(8, self.size, head.out_features), device=self.device)[None]
-        outputs, logits = self._outputs(probe), self.model(probe, use_cache=False).logits
-        if outputs.shape[-1] != head.in_features or not torch.equal(head(outputs), logits):
-            return None
-        return head.weight, head.weight.new_zeros(head.out_features) if head.bias is None else head.bias
-
-
-class _FasterProducts(TorchFunctionMode):
-    """Sends a foreign model's linear layers through `products`, without changing the model."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        if func is functional.linear and not kwargs and args[0].is_cpu:
-            inputs, *parameters = args
-            return products.linear(inputs.reshape(-1, inputs.shape[-1]), *parameters).view(*inputs.shape[:-1], -1)
-        if func is torch.addmm and not kwargs and args[0].is_cpu:  # GPT-2's layers
-            return products.matmul(args[1], args[2]).add_(args[0])
-        return func(*args, **(kwargs or {}))

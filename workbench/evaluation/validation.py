@@ -12,7 +12,7 @@ from workbench.batching.stream import Ids, as_documents, as_stream
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.ragged import Ragged
 from workbench.corpus.vocab import UNK_ID, EncodedCorpus
-from workbench.errors import WorkbenchError, require_at_least
+from workbench.errors import WorkbenchError, refuse_settings, require_at_least
 from workbench.evaluation import recurrent, transformer
 from workbench.evaluation.continuous_cache import ContinuousCache, best_cache, cached_losses
 from workbench.evaluation.dynamic import DynamicEvaluation, best_dynamic, dynamic_parts, rms_gradients
@@ -59,11 +59,11 @@ def validate(
     require_at_least(1, bptt=bptt, lanes=lanes)
     model = _as_module(model)
     if transformer.is_transformer(model):
-        _refuse("a transformer", backwards=backwards, lanes=lanes, cache=cache, dynamic=dynamic)
+        refuse_settings("a transformer", backwards=backwards, lanes=lanes, cache=cache, dynamic=dynamic)
         return _validate_transformer(model, ids, bptt, stride, tokenizer, per_token, per_document, device)
-    _refuse("a recurrent model", stride=stride, tokenizer=tokenizer)
+    refuse_settings("a recurrent model", stride=stride, tokenizer=tokenizer)
     if per_document:
-        _refuse("scores per document", cache=cache, dynamic=dynamic)
+        refuse_settings("scores per document", cache=cache, dynamic=dynamic)
     model, documents, backwards = _prepare(model, ids, backwards)
     stream, bptt = as_stream(documents, backwards), bptt or _DEFAULT_BPTT
     corpus = documents.corpus if isinstance(documents, EncodedCorpus) else None
@@ -76,7 +76,7 @@ def validate(
                 parts = dynamic_parts(model, stream, dynamic, rms_gradients(model, dynamic, backwards))
             scored: Scored = cached_losses(parts, cache) if cache else (part[1:] for part in parts)
         else:
-            _refuse(f"a {type(model).__name__}", cache=cache, dynamic=dynamic, per_document=per_document)
+            refuse_settings(f"a {type(model).__name__}", cache=cache, dynamic=dynamic, per_document=per_document)
             scored = recurrent.plain_losses(model, stream, bptt, chosen)
         score = add_up(scored, len(stream) - 1, UNK_ID, per_token)
         if per_document:
@@ -112,12 +112,6 @@ def _as_module(model: Any) -> Any:
     if isinstance(model, str | os.PathLike):
         return load_pretrained(os.fspath(model), "AutoModelForCausalLM")
     return model if isinstance(model, nn.Module) else model.model  # a learner, or a loaded model
-
-
-def _refuse(subject: str, **settings: Any) -> None:
-    for name, value in settings.items():
-        if value:
-            raise WorkbenchError(f"{name} does not apply to {subject}; leave it out")
 
 
 def _prepare(model: Any, ids: Ids | Corpus | str, backwards: bool | None) -> tuple[Any, Ragged, bool]:

@@ -4,10 +4,14 @@ torch gives float32 products to MKL, which leaves AVX-512 unused on AMD processo
 which uses it. A product written as a 1x1 convolution measures twice as fast there.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
+from torch.overrides import TorchFunctionMode
 
 _HAS_WIDE_KERNELS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _MIN_ROWS = 64  # below this, reordering the weights costs more than it saves
@@ -33,6 +37,20 @@ def outer_sum(left: Tensor, right: Tensor) -> Tensor:
         return left.T @ right
     shape = (left.shape[1], right.shape[1])
     return conv2d_weight(_as_image(right), (*shape, 1, 1), _as_image(left)).view(shape)
+
+
+class FasterProducts(TorchFunctionMode):
+    """Sends a foreign model's linear layers through the products above, without changing the model."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func is functional.linear and not kwargs and args[0].is_cpu:
+            inputs, *parameters = args
+            return linear(inputs.reshape(-1, inputs.shape[-1]), *parameters).view(*inputs.shape[:-1], -1)
+        if func is torch.addmm and not kwargs and args[0].is_cpu:  # GPT-2's layers
+            return matmul(args[1], args[2]).add_(args[0])
+        return func(*args, **(kwargs or {}))
 
 
 def _suits_convolution(rows: Tensor) -> bool:

@@ -42,8 +42,11 @@ class TextModel(nn.Module, ABC):
             direction = "backwards" if source.reading.backwards else "forwards"
             remedy = f"make the data with backwards={source.reading.backwards}"
             raise WorkbenchError(f"the model reads {direction} and the data does not; {remedy}")
-        words = self._by_token(source, source.encoder.embedding.weight)
-        self.encoder.load_state_dict(source.encoder.state_dict() | {"embedding.weight": words})
+        self.encoder.load_state_dict(self.encoder_weights_of(source))
+
+    def encoder_weights_of(self, source: "TextModel") -> dict[str, Tensor]:
+        words = self._by_token(source, source.encoder.embedding.weight.detach())
+        return source.encoder.state_dict() | {"embedding.weight": words}
 
     def _by_token(self, source: "TextModel", rows: Tensor) -> Tensor:
         """The source's `rows`, one per word, in the order of this model's vocabulary."""

@@ -18,11 +18,10 @@ import pyarrow as pa
 from workbench.atomic import replacing
 from workbench.corpus import cache
 from workbench.errors import WorkbenchError
+from workbench.pretrained import FASTAI_MODELS
 from workbench.readers.records import Layout
 
 Downloads = dict[str, Path]  # by the last part of each address
-
-FASTAI_MODELS = ("wt103-fwd", "wt103-bwd")
 
 _TIMEOUT_SECONDS = 30
 _GERMEVAL = "https://raw.githubusercontent.com/uds-lsv/GermEval-2018-Data/master"

@@ -23,6 +23,7 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 MAX_CHARACTERS = 2**27  # in a line or a field; text8, which is a single line, has 100 million
 _PIECE_CHARACTERS = 30_000_000
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e|classes|_success)(\..*)?|urls_.*\.txt|.*\.feat")  # the last two: aclImdb
 _HASHED_BYTES = 2**20  # by one thread at a time
 _BLOCK_CHARACTERS = 2**15  # read at once: small enough to stay in the processor's cache
 
@@ -48,6 +49,11 @@ def suffix_of(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
+def is_note(path: Path) -> bool:
+    """Whether a file in a data folder is about the data."""
+    return _NOTES.fullmatch(path.name) is not None
+
+
 def data_files(source: Paths, is_data: Callable[[Path], bool], kind: str) -> list[Path]:
     """The named files, and the data files below the named folders in their natural order. None comes twice."""
     found: dict[Path, Path] = {}
@@ -61,7 +67,9 @@ def data_files(source: Paths, is_data: Callable[[Path], bool], kind: str) -> lis
         files = (
             [path]
             if not path.is_dir()
-            else sorted((file for file in inside if file.is_file() and is_data(file)), key=_natural)
+            else sorted(
+                (file for file in inside if file.is_file() and is_data(file) and not is_note(file)), key=_natural
+            )
         )
         if not files:
             raise WorkbenchError(f"{path} holds no {kind} files; check the path")

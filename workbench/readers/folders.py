@@ -1,14 +1,12 @@
 """A folder per class and a file per document, as in aclImdb."""
 
-import re
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
-from workbench.readers.files import lines_of
+from workbench.readers.files import is_note, lines_of
 from workbench.readers.records import Records
 
 _SYSTEM_FILES = {"Thumbs.db", "desktop.ini", "__MACOSX"}
-_NOTES = re.compile(r"(?i)(readme|licen[cs]e|classes)(\..*)?|urls_.*\.txt|.*\.feat")  # the last two are aclImdb's
 
 
 def read_folder(folder: Path, encoding: str, needs_labels: bool) -> Records:
@@ -16,7 +14,7 @@ def read_folder(folder: Path, encoding: str, needs_labels: bool) -> Records:
     classes = [path for path in _contents(folder) if path.is_dir()]
     if not classes and needs_labels:
         raise WorkbenchError(f"{folder} has no class folders; put each class's files in a folder named after it")
-    loose = [path for path in _contents(folder) if path.is_file() and not _NOTES.fullmatch(path.name)]
+    loose = [path for path in _contents(folder) if path.is_file() and not is_note(path)]
     if classes and loose and not any(path.is_dir() for parent in classes for path in _contents(parent)):
         raise WorkbenchError(f"{loose[0]} is beside the class folders and not in one; move it, or move the folders")
     files = [file for parent in classes or [folder] for file in _contents(parent)]

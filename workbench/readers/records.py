@@ -23,6 +23,10 @@ class Layout:
     format: str | None = setting(None, f"where the file's name does not tell: {', '.join(FORMATS)}")
     encoding: str = setting("utf-8", "the file's text encoding")
 
+    def __post_init__(self) -> None:
+        if isinstance(self.label, list | tuple) and len(self.label) == 1:
+            object.__setattr__(self, "label", self.label[0])
+
 
 @dataclass(frozen=True)
 class Row:

@@ -26,14 +26,14 @@ _PATIENCE = 5  # epochs without a gain that end NT-ASGD's fine-tuning pass
 def make_lm_learner(
     train: Corpus, valid: Corpus, vocab: Vocab, settings: LanguageTraining, backwards: bool, **start: Any
 ) -> TextLearner:
-    options = _pick(settings, "batch_size", "seed", "device", "bptt", "variable_bptt")
+    options = pick(settings, "batch_size", "seed", "device", "bptt", "variable_bptt")
     dls = lm_dataloaders(train, valid, vocab, backwards=backwards, **options)
-    return _seeded(lm_learner, dls, settings, **_pick(settings, "alpha", "beta", "samples", "unigram_bias"), **start)
+    return _seeded(lm_learner, dls, settings, **pick(settings, "alpha", "beta", "samples", "unigram_bias"), **start)
 
 
 def make_classifier_learner(lm: Loaded[Any], train: Corpus, valid: Corpus, settings: Classifying) -> TextLearner:
     vocab = Vocab([*lm.vocab, *Vocab.build(train, min_freq=2)])
-    options = _pick(settings, "batch_size", "seed", "device", "max_tokens")
+    options = pick(settings, "batch_size", "seed", "device", "max_tokens")
     dls = classifier_dataloaders(train, valid, vocab, backwards=lm.backwards, **options)
     return _seeded(
         classifier_learner,
@@ -41,7 +41,7 @@ def make_classifier_learner(lm: Loaded[Any], train: Corpus, valid: Corpus, setti
         settings,
         head=Head(norm=settings.norm, bptt=settings.bptt),
         class_weights="balanced" if settings.balanced else None,
-        **_pick(settings, "reuse_features", "adversarial"),
+        **pick(settings, "reuse_features", "adversarial"),
         **{"preset": lm.model.encoder.shape} if settings.from_scratch else {"pretrained": lm},
     )
 
@@ -54,14 +54,14 @@ def fit_language_model(learn: TextLearner, settings: LanguageTraining) -> None:
             raise WorkbenchError(f"rate_shares needs {len(rates)} numbers for this model: one a layer, and one more")
         rates = [lr * share for share in settings.rate_shares]
     if isinstance(settings, Finetuning) and settings.frozen_epochs:
-        _fit(learn, settings, settings.frozen_epochs, settings.frozen_lr or lr, settings.rising)
+        fit(learn, settings, settings.frozen_epochs, settings.frozen_lr or lr, settings.rising)
     learn.unfreeze()
     best = [KeepBest()] if settings.keep_best else []
-    averaging = [NonMonotonicAveraging()] if settings.nt_asgd else _averaging(settings)
-    _fit(learn, settings, settings.epochs or 1, rates, settings.rising, [*averaging, *best])
+    averaging = [NonMonotonicAveraging()] if settings.nt_asgd else averaging_of(settings)
+    fit(learn, settings, settings.epochs or 1, rates, settings.rising, [*averaging, *best])
     if settings.averaging_epochs:
         callbacks = [WeightAveraging(), EarlyStoppingCallback(patience=_PATIENCE), *best]
-        _fit(learn, settings, settings.averaging_epochs, rates, settings.rising, callbacks)
+        fit(learn, settings, min(settings.averaging_epochs, settings.epochs or 1), rates, settings.rising, callbacks)
 
 
 def fit_classifier(learn: TextLearner, settings: Classifying) -> None:
@@ -74,13 +74,13 @@ def fit_classifier(learn: TextLearner, settings: Classifying) -> None:
     n_frozen_fits = {"gradual": 2, "each": len(rates) - 1}.get(unfreezing, 0)
     for n_thawed in range(1, n_frozen_fits + 1):
         learn.freeze_to(-n_thawed)
-        _fit(learn, settings, 1, rates, settings.frozen_rising or settings.rising)
+        fit(learn, settings, 1, rates, settings.frozen_rising or settings.rising)
     learn.freeze_to(-1 if unfreezing == "never" else 0)
     best = [KeepBest(learn.metrics[0].name)] if settings.keep_best else []
-    _fit(learn, settings, epochs, rates, settings.rising, [*_averaging(settings), *best])
+    fit(learn, settings, epochs, rates, settings.rising, [*averaging_of(settings), *best])
 
 
-def _fit(learn: TextLearner, settings: Training, epochs: int, rates: Rates, rising: float, cbs: Any = None) -> None:
+def fit(learn: TextLearner, settings: Training, epochs: int, rates: Rates, rising: float, cbs: Any = None) -> None:
     if settings.schedule == "slanted":
         learn.fit_slanted(epochs, rates, ratio=settings.ratio, rising=rising, cbs=cbs)
     elif settings.schedule == "one-cycle":
@@ -91,15 +91,15 @@ def _fit(learn: TextLearner, settings: Training, epochs: int, rates: Rates, risi
         learn.fit(epochs, rates, cbs=cbs)
 
 
-def _averaging(settings: Training) -> list[WeightAveraging]:
+def averaging_of(settings: Training) -> list[WeightAveraging]:
     return [] if settings.average_from is None else [WeightAveraging(settings.average_from)]
 
 
-def _pick(settings: Training, *names: str) -> dict[str, Any]:
+def pick(settings: Training, *names: str) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}
 
 
 def _seeded(make_learner: Callable[..., TextLearner], dls: Any, settings: Training, **options: Any) -> TextLearner:
     torch.manual_seed(settings.seed)
     shared = ("dropouts", "wd", "decouple_wd", "clip", "momentum", "label_smoothing", "precision", "optimizer")
-    return make_learner(dls, **_pick(settings, *shared), **options)
+    return make_learner(dls, **pick(settings, *shared), **options)

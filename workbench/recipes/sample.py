@@ -11,7 +11,7 @@ from workbench.readers.splits import read_splits
 from workbench.recipes.settings import Finetuning, Output, Pretraining
 from workbench.recipes.ulmfit import ulmfit
 
-_WORDS = {
+WORDS = {
     "town": ["Alderby", "Brenmouth", "Corvale", "Dunmere", "Eastwold", "Farrow", "Glenhithe", "Harnock"],
     "work": ["film", "play", "novel", "opera", "series", "documentary", "comedy", "thriller"],
     "part": ["acting", "story", "music", "ending", "dialogue", "pacing", "script", "direction", "cast", "photography"],
@@ -97,7 +97,7 @@ def write_sample(folder: Path) -> Path:
 
 def _article(generator: random.Random) -> str:
     body = " ".join(generator.choices(_FACTS, k=generator.randint(3, 8)))
-    return _fill(generator, f" = {{town}} = \n \n {body} \n \n")
+    return fill(generator, f" = {{town}} = \n \n {body} \n \n")
 
 
 def _review(generator: random.Random, label: int) -> str:
@@ -106,8 +106,8 @@ def _review(generator: random.Random, label: int) -> str:
     sentences += generator.choices(_OPINIONS, k=generator.randint(1, 3))
     generator.shuffle(sentences)
     sentences += generator.choices(_VERDICTS[mood], k=generator.randint(0, 1))
-    return _fill(generator, " ".join(sentences).replace("{mood}", f"{{{mood}}}"))
+    return fill(generator, " ".join(sentences).replace("{mood}", f"{{{mood}}}"))
 
 
-def _fill(generator: random.Random, template: str) -> str:
-    return re.sub(r"\{(\w+)\}", lambda slot: generator.choice(_WORDS[slot[1]]), template)
+def fill(generator: random.Random, template: str) -> str:
+    return re.sub(r"\{(\w+)\}", lambda slot: generator.choice(WORDS[slot[1]]), template)

@@ -1,4 +1,4 @@
-"""Fingerprints of the texts that a language model was fine-tuned on, so that later stages can keep clear of them."""
+"""Fingerprints of the texts that a model was trained on, so that later stages can keep clear of them."""
 
 from hashlib import blake2b
 from typing import Any
@@ -10,18 +10,22 @@ from workbench.saved.folder import SEEN
 from workbench.saved.loaded import Loaded
 
 
-def seen_file(parent: Loaded[Any], corpus: Corpus) -> dict[str, bytes]:
-    """For the folder of a model that started from `parent` and was fine-tuned on `corpus`."""
+def seen_file(parent: Loaded[Any] | None, corpus: Corpus) -> dict[str, bytes]:
+    """For the folder of a model that started from `parent` and was trained on `corpus`."""
     return {SEEN: np.union1d(_stored(parent), _fingerprints(corpus)).astype("<u8").tobytes()}
 
 
 def was_seen(lm: Loaded[Any], corpus: Corpus) -> np.ndarray:
-    """For each document, whether the model's folder says that it was fine-tuned on it."""
+    """For each document, whether the model's folder says that it was trained on it."""
     return np.isin(_fingerprints(corpus), _stored(lm))
 
 
-def _stored(lm: Loaded[Any]) -> np.ndarray:
-    return np.fromfile(lm.folder / SEEN, "<u8") if lm.folder and (lm.folder / SEEN).is_file() else np.empty(0, "<u8")
+def _stored(lm: Loaded[Any] | None) -> np.ndarray:
+    return (
+        np.fromfile(lm.folder / SEEN, "<u8")
+        if lm and lm.folder and (lm.folder / SEEN).is_file()
+        else np.empty(0, "<u8")
+    )
 
 
 def _fingerprints(corpus: Corpus) -> np.ndarray:

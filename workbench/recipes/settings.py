@@ -111,7 +111,7 @@ class LanguageTraining(Training):
     bptt: int = setting(35, "the length of a training window")
     variable_bptt: bool = setting(False, "draw each window's length around bptt, and scale its rate to match")
     nt_asgd: bool = setting(False, "start averaging the weights once validation stops improving")
-    averaging_epochs: int = setting(0, "NT-ASGD's fine-tuning pass: at most this many more epochs, with a new average")
+    averaging_epochs: int = setting(0, "NT-ASGD's fine-tuning pass: at most this many more epochs, and at most epochs")
     rate_shares: tuple[float, ...] | None = setting(
         None, "each layer's share of the rate, then the embedding's: 0.5,1,1"
     )
@@ -129,6 +129,7 @@ class LanguageTraining(Training):
         require_at_least(
             0, samples=self.samples, alpha=self.alpha, beta=self.beta, averaging_epochs=self.averaging_epochs
         )
+        object.__setattr__(self, "rate_shares", self.rate_shares and tuple(self.rate_shares))
         if self.nt_asgd and self.average_from is not None:
             raise WorkbenchError("nt_asgd and average_from each say when averaging starts; set only one")
 
@@ -199,3 +200,35 @@ class Classifying(Training):
         check_choice("unfreezing", self.unfreezing, ("gradual", "each", "none", "never"))
         check_choice("norm", self.norm, ("layer", "batch"))
         require_at_least(2, labels=self.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskTraining(Training):
+    """The dropout settings and Muon are for our encoders. A Hugging Face model keeps its own dropout, and uses Adam."""
+
+    epochs: int | None = setting(None, "passes over the examples; the default is 3, or 1 for a causal model")
+    lr: float | None = setting(None, "the peak learning rate: 5e-5 for a pretrained transformer, 5e-4 for a new one")
+    batch_size: int = setting(32, "examples per step, over all processes")
+    drop_mult: float = 0.3
+    rising: float = 0.1
+    clip: float = 1.0
+    small_lr = 1e-2
+    base_dropouts = CLASSIFIER_DROPOUTS
+    max_tokens: int = setting(8192, "about the most tokens in a batch")
+    max_length: int | None = setting(None, "tokens in a sequence: 384 for choice and span, 512 for causal, or else 128")
+    limit: int | None = setting(None, "use a seeded, stratified sample of this many training examples")
+    classes: tuple[str, ...] | None = setting(None, "the names of a record file's label ids, in order: O,B-PER,I-PER")
+    backward: str | None = setting(
+        None, "a backward model for one of ours; the default is MODEL-backwards, if it exists"
+    )
+    teacher: str | None = setting(None, "a Hugging Face model to distil")
+    layers: int | None = setting(None, "start a new transformer of MODEL's family, with this many layers")
+    hidden: int | None = setting(None, "likewise, with this width")
+    encoder: str | type | None = setting(None, "module:Class again, if the model has an encoder of your own")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(
+            1, max_tokens=self.max_tokens, max_length=self.max_length, layers=self.layers, hidden=self.hidden
+        )
+        require_at_least(2, limit=self.limit)

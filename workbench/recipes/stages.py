@@ -1,7 +1,7 @@
 """ULMFiT's stages. Each trains, saves a model folder, and returns its figures."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,8 @@ def pretrain(
     settings = settings or Pretraining()
     vocab = Vocab.build(train, settings.max_vocab, settings.min_freq)
     learn = make_lm_learner(train, valid, vocab, settings, settings.backwards, preset=settings.shape)
-    return _train_language_model(learn, out, settings, valid, test)
+    seen = None if train.raw_texts is None else seen_file(None, train)  # a task's texts are raw
+    return _train_language_model(learn, out, settings, valid, test, seen)
 
 
 def finetune(lm: Loaded[Any], train: Corpus, valid: Corpus, out: Out, settings: Finetuning | None = None) -> Summary:
@@ -66,17 +67,19 @@ def classify(
 ) -> Summary:
     """Train a classifier, by default unfreezing gradually: the head, then the last layer too, then everything."""
     settings = settings or Classifying()
-    train = train.sample(settings.labels, settings.seed) if settings.labels else train
+    train = _labelled_rows(train, settings)
     learn = make_classifier_learner(lm, train, valid, settings)
     if test is not None:  # a bad label should not wait for the end of training
         class_targets(test.labelled(), learn.model.classes, train.multi_label)
-    with _stage(out, learn, settings) as run:
+    with open_stage(out, learn, settings) as run:
         if not run.is_finished:
             fit_classifier(learn, settings)
-            run.finish(valid_accuracy=_validation_figures(learn, settings)[1])
+            run.finish(seen_file(lm, train), valid_accuracy=_validation_figures(learn, settings)[1])
         scored = test or valid
-        headline = _measure(run, scored, lambda: _class_figures(_saved(run, scored), train, scored, settings))
-        return _result(run, test, headline)
+        headline = measure_on(
+            run, scored, lambda: _class_figures(_saved(run, scored), train, scored, settings), settings.baselines
+        )
+        return stage_result(run, test, headline)
 
 
 def combine(
@@ -88,12 +91,14 @@ def combine(
     test: Corpus | None,
 ) -> Summary:
     """Save classifiers that were trained on `train` as one ensemble, and score it."""
-    train = train.sample(settings.labels, settings.seed) if settings.labels else train
+    train = _labelled_rows(train, settings)
     combined = ensemble(*members)
     run = Figures(output, join(settings.device)[0], {"members": [checksum_of(member.model) for member in members]})
     save(combined, run.folder, overwrite=True)
     scored = test or valid
-    headline = _measure(run, scored, lambda: _class_figures(combined.model, train, scored, settings))
+    headline = measure_on(
+        run, scored, lambda: _class_figures(combined.model, train, scored, settings), settings.baselines
+    )
     valid_accuracy = run.measure("valid_accuracy", lambda: evaluate(combined.model, valid, settings.device).accuracy)
     return Summary(split="test" if test else "valid", **headline, valid_accuracy=valid_accuracy, model=str(run.folder))
 
@@ -109,7 +114,7 @@ def _train_language_model(
     def score(model: Any, corpus: Corpus) -> Summary:
         return validate(model, corpus, device=learn.dls.device).summary()
 
-    with _stage(out, learn, settings) as run:
+    with open_stage(out, learn, settings) as run:
         if not run.is_finished:
             run.measure("valid_perplexity_before", lambda: score(learn.model, valid)["perplexity"])
             fit_language_model(learn, settings)
@@ -118,8 +123,8 @@ def _train_language_model(
             if isinstance(valid.tokenizer, Characters):
                 figures["bits_per_character"] = loss / math.log(2)
             run.finish(more_files, valid=figures, valid_perplexity=perplexity)
-        headline = _measure(run, test, lambda: score(_saved(run, test), test)) if test else run.figures["valid"]
-        return _result(run, test, headline)
+        headline = measure_on(run, test, lambda: score(_saved(run, test), test)) if test else run.figures["valid"]
+        return stage_result(run, test, headline)
 
 
 def _target_vocab(known: Vocab, train: Corpus, settings: Finetuning) -> Vocab:
@@ -130,7 +135,7 @@ def _target_vocab(known: Vocab, train: Corpus, settings: Finetuning) -> Vocab:
     return Vocab(Vocab([*words, *known]).tokens[: settings.max_vocab] if is_open else words)
 
 
-def _stage(out: Out, learn: TextLearner, settings: Training) -> Any:
+def open_stage(out: Out, learn: TextLearner, settings: Training) -> Any:
     chosen = {name: value for name, value in asdict(settings).items() if name not in ("device", "encoder", "baselines")}
     return stage(as_output(out), learn, chosen | describe_learner(learn))
 
@@ -145,19 +150,24 @@ def _saved(run: Stage, corpus: Corpus) -> Any:
     return load(run.folder, corpus.tokenizer, encoder=run.learn.model.encoder.shape.encoder).model
 
 
+def _labelled_rows(train: Corpus, settings: Classifying) -> Corpus:
+    return train.sample(settings.labels, settings.seed) if settings.labels else train
+
+
 def _class_figures(model: Any, train: Corpus, scored: Corpus, settings: Classifying) -> dict[str, Any]:
     figures = evaluate(model, scored, settings.device).summary()
     return figures | baselines(train, scored) if settings.baselines else figures
 
 
-def _measure(run: Figures, corpus: Corpus, score: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def measure_on(run: Figures, corpus: Corpus, score: Callable[[], dict[str, Any]], *how: Any) -> dict[str, Any]:
+    """Figures that are stored under the text that was scored, and under `how`."""
     identity = cache.key(
-        corpus.texts.to_pylist(), corpus.tokenizer.settings(), str(corpus.labels is None or [*corpus.labels])
+        corpus.texts.to_pylist(), corpus.tokenizer.settings(), str(corpus.labels is None or [*corpus.labels]), how
     )
     return run.measure(f"scores {identity[:12]}", score)
 
 
-def _result(run: Stage, test: Corpus | None, headline: dict[str, Any]) -> Summary:
+def stage_result(run: Stage, test: Sized | None, headline: dict[str, Any]) -> Summary:
     result = Summary(split="test" if test else "valid", **headline)
     result.update({name: value for name, value in run.figures.items() if not isinstance(value, dict)})
     result["model"] = str(run.folder)

@@ -38,7 +38,8 @@ def target_tokenizer(
 
 
 def _cased(tokenizer: Tokenizer, choice: Tokenizing) -> Tokenizer:
-    return Lowercased(tokenizer) if choice.lower and not isinstance(tokenizer, Lowercased) else tokenizer
+    is_lower = isinstance(getattr(tokenizer, "after", None) or tokenizer, Lowercased)
+    return Lowercased(tokenizer) if choice.lower and not is_lower else tokenizer
 
 
 def _train(read: Callable[[Tokenizer], Corpus], choice: Tokenizing, subwords: Subwords, seed: int) -> SentencePiece:

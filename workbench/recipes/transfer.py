@@ -9,7 +9,7 @@ from workbench.corpus.corpus import Corpus, training_text
 from workbench.corpus.summary import Summary
 from workbench.errors import WorkbenchError
 from workbench.evaluation.class_scores import class_targets
-from workbench.readers.datasets import FASTAI_MODELS
+from workbench.pretrained import backward_twin
 from workbench.readers.splits import Splits
 from workbench.recipes.plan import Plan, Step
 from workbench.recipes.settings import Classifying, Finetuning, Output, Pretraining
@@ -113,9 +113,6 @@ def _load(source: Step | str | Path, task: Task, method: Method) -> Any:
 def _backward_twin(start: Start) -> Start:
     if isinstance(start, Splits) or start is None:
         return start
-    if str(start) == FASTAI_MODELS[0]:
-        return FASTAI_MODELS[1]
-    twin = Path(f"{Path(start).expanduser()}-backwards")
-    if not twin.is_dir():
-        raise WorkbenchError(f"both directions need a backward model beside {start}; put one in {twin}")
+    if (twin := backward_twin(start)) is None:
+        raise WorkbenchError(f"both directions need a backward model beside {start}; put one in {start}-backwards")
     return twin

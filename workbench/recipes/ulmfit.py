@@ -8,6 +8,7 @@ from typing import Any
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.summary import Summary, mean_and_deviation
 from workbench.errors import WorkbenchError
+from workbench.pretrained import backward_twin
 from workbench.recipes.plan import Plan, Step
 from workbench.recipes.seen_texts import was_seen
 from workbench.recipes.settings import Classifying, Finetuning, Pretraining
@@ -46,7 +47,8 @@ def ulmfit(
     if folds is not None and test is not None:
         raise WorkbenchError("folds take the place of a test set; give one or the other")
     if folds is not None and isinstance(corpus, str | Path):
-        _refuse_seen(load(corpus, reviews.tokenizer, encoder=method.pretrain.encoder), reviews)
+        for start in filter(None, [corpus, backward_twin(corpus) if both_directions else None]):
+            _refuse_seen(load(start, reviews.tokenizer, encoder=method.pretrain.encoder), reviews)
     extras, seed = [unlabelled] if isinstance(unlabelled, Corpus) else [*unlabelled], method.classify.seed
 
     plan = Plan(as_output(out))
@@ -117,6 +119,6 @@ def _over_folds(steps: Sequence[Step]) -> Summary:
 def _refuse_seen(lm: Loaded[Any], rows: Corpus) -> None:
     if n_seen := int(was_seen(lm, rows.labelled()).sum()):
         raise WorkbenchError(
-            f"{lm.folder} was fine-tuned on {n_seen:,} of the texts that the folds hold out; give the model from "
-            "before fine-tuning to `ulmfit --folds`, which fine-tunes it for each fold"
+            f"{lm.folder} was trained on {n_seen:,} of the texts that the folds hold out; give a model that has "
+            "not read them to `ulmfit --folds`, which fine-tunes it for each fold"
         )

@@ -17,7 +17,9 @@ from workbench.models.architectures import encoder_name
 from workbench.models.fastai_layout import from_fastai, to_fastai
 from workbench.models.language_model import LanguageModel
 from workbench.models.text_model import Reading, TextModel
-from workbench.readers.datasets import FASTAI_MODELS, fetch
+from workbench.pretrained import FASTAI_MODELS
+from workbench.readers.datasets import fetch
+from workbench.readers.files import read_json
 from workbench.saved.loaded import LoadedLanguageModel
 from workbench.text.choice import TokenizerLike, as_tokenizer
 from workbench.text.fastai_words import OUR_NAMES
@@ -40,14 +42,16 @@ def import_fastai(
     """
     path = Path(source).expanduser()
     path = fetch(str(source)) if str(source) in FASTAI_MODELS and not path.exists() else path
-    weights_file = _only(path, "*.pth") if path.is_dir() else path
+    weights_file = path if not path.is_dir() else _only(path, "lm.pth" if (path / "lm.pth").is_file() else "*.pth")
     weights = _read_weights(weights_file)
     vocab_file = Path(vocab).expanduser() if vocab else _only(weights_file.parent, "*.pkl")
     tokens = _read_tokens(vocab_file)
     if len(tokens) != (n_words := len(weights["0.encoder.weight"])):
         raise WorkbenchError(f"{vocab_file} has {len(tokens):,} tokens for {n_words:,} vectors; name the model's own")
     if backwards is None:
-        backwards = "bwd" in weights_file.name + weights_file.parent.name
+        noted = weights_file.with_name("shape.json")  # by `export_fastai`
+        is_noted = noted.is_file() and read_json(noted, "utf-8").get("backwards", False)
+        backwards = is_noted or "bwd" in weights_file.name + weights_file.parent.name
     try:
         model = from_fastai(weights, Reading(Vocab(tokens), as_tokenizer(tokenizer, lang), backwards))
     except _UNREADABLE as error:
@@ -68,7 +72,10 @@ def export_fastai(model: Any, folder: str | Path, *, overwrite: bool = False) ->
     tensors = {"encoder.pth": {name[2:]: value for name, value in weights.items() if name.startswith("0.")}}
     tensors |= {"lm.pth": weights} if isinstance(model, LanguageModel) else {}
     tokens = [*OUR_NAMES, *model.reading.vocab.tokens[len(SPECIALS) :]]
-    others = {"vocab.pkl": pickle.dumps(tokens), "config.json": json.dumps(config).encode()}
+    others = {
+        "vocab.pkl": pickle.dumps(tokens),
+        "shape.json": json.dumps(config | {"backwards": model.reading.backwards}).encode(),
+    }
 
     folder = Path(folder).expanduser()
     if not overwrite and any((folder / name).exists() for name in [*tensors, *others]):

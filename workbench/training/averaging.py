@@ -114,7 +114,7 @@ class KeepBest(_DuringFits):
     def __init__(self, monitor: str = "valid_loss") -> None:
         super().__init__()
         self.settings = {"monitor": monitor}
-        self._sign = -1 if "loss" in monitor or "error" in monitor or monitor == "perplexity" else 1
+        self._sign = -1 if "loss" in monitor or "error" in monitor or monitor in ("perplexity", "distance") else 1
         self._best: dict[str, Any] = {"merit": -float("inf"), "weights": None}
 
     def after_epoch(self) -> None:

@@ -20,7 +20,8 @@ from workbench.saved.loaded import LoadedClassifier
 from workbench.settings import check_shares
 from workbench.training.adversarial import AdversarialTraining
 from workbench.training.learner import TextLearner
-from workbench.training.loaders import Batch, Dataset, DocumentLoader
+from workbench.training.loaders import Batch
+from workbench.training.text_loaders import Dataset, DocumentLoader
 from workbench.training.transfer import checksum_of, starting_point
 
 

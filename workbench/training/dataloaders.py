@@ -18,7 +18,7 @@ from workbench.evaluation.exactness import Device
 from workbench.models.text_model import Reading
 from workbench.readers.corpora import tokenize_texts
 from workbench.training.distributed import join
-from workbench.training.loaders import DocumentLoader, StreamLoader
+from workbench.training.text_loaders import DocumentLoader, StreamLoader
 
 
 class ClassifierDataLoaders(DataLoaders):

@@ -3,12 +3,15 @@
 import atexit
 import os
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from workbench.evaluation.exactness import Device, choose_device
+
+_LONGEST_WAIT = timedelta(hours=12)  # the other ranks wait while the first one scores a large test set
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def join(device: Device = None) -> tuple[Ranks, torch.device]:
         chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(chosen)
     if not distributed.is_initialized():
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo")
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo", timeout=_LONGEST_WAIT)
         atexit.register(_leave)
     return Ranks(distributed.get_rank(), distributed.get_world_size()), chosen
 

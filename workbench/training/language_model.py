@@ -20,8 +20,8 @@ from workbench.models.loss import LanguageLoss, WordSampler, activation_penalty
 from workbench.models.settings import Dropouts, Shape
 from workbench.settings import DEFAULT_SAMPLES, check_shares
 from workbench.training.learner import TextLearner
-from workbench.training.loaders import StreamLoader
 from workbench.training.recorder import Perplexity
+from workbench.training.text_loaders import StreamLoader
 from workbench.training.transfer import checksum_of, starting_point
 
 

@@ -27,6 +27,7 @@ from workbench.errors import WorkbenchError
 from workbench.evaluation.exactness import full_precision
 from workbench.memory import release_unused, reusing_memory
 from workbench.models.text_model import TextModel
+from workbench.models.transformer_task import TransformerTask
 from workbench.settings import check_step_choices
 from workbench.training.accumulation import GlobalAccumulation
 from workbench.training.loaders import Loader
@@ -56,10 +57,12 @@ def native_precision(device: torch.device) -> str:
 class TextLearner(Learner):
     """Other keywords are those of fastai's `Learner`. Its `opt_func` replaces `optimizer`."""
 
+    may_skip_parameters = False  # whether a step may leave some without a gradient
+
     def __init__(
         self,
         dls: DataLoaders,
-        model: TextModel,
+        model: TextModel | TransformerTask,
         *,
         precision: str = "auto",
         optimizer: str = "muon",
@@ -218,7 +221,9 @@ class TextLearner(Learner):
     def training_model(self) -> nn.Module:
         """The model, wrapped so that its gradients are averaged over the ranks."""
         if self.ranks.size > 1:
-            self._parallel = self._parallel or DistributedDataParallel(self.model)
+            self._parallel = self._parallel or DistributedDataParallel(
+                self.model, find_unused_parameters=self.may_skip_parameters
+            )
         return self._parallel or self.model
 
     def _predict(self, model: nn.Module) -> Tensor:

@@ -11,7 +11,6 @@ from fastai.callback.tracker import TrackerCallback
 from fastai.callback.training import GradientAccumulation
 from fastcore.foundation import L
 
-from workbench.corpus import cache
 from workbench.saved.folder import model_settings
 from workbench.training.learner import Position, TextLearner
 
@@ -25,7 +24,6 @@ def describe_learner(learn: TextLearner) -> dict[str, Any]:
     return {
         "training data": learn.dls.train_ds.checksum(),
         "validation data": learn.dls.valid_ds.checksum(),
-        "vocabulary": cache.key(learn.dls.vocab.tokens)[:12],
         **learn.dls.train.settings(),
         **model_settings(learn.model),
         **learn.settings,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fastai.data.core import DataLoaders
+from torch import nn
 
 from workbench.errors import WorkbenchError
 from workbench.evaluation.contract import check_encoder
@@ -45,11 +46,11 @@ def require_encoder(model: TextModel, encoder: str | type | None) -> None:
         raise WorkbenchError(f"the pretrained model's encoder is {own}, and cannot be changed; leave encoder out")
 
 
-def checksum_of(model: TextModel | None) -> str | None:
+def checksum_of(model: nn.Module | None) -> str | None:
     """Tells one pretrained model's weights from another's."""
     if model is None:
         return None
     checksum = 0
     for weights in model.state_dict().values():
-        checksum = zlib.crc32(weights.cpu().float().contiguous().numpy().data, checksum)
+        checksum = zlib.crc32(weights.detach().cpu().float().contiguous().numpy().data, checksum)
     return f"{checksum:08x}"

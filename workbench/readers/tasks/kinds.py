@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.corpus.examples import Examples
-from workbench.readers.files import lines_of, suffix_of
+from workbench.readers.files import is_note, lines_of, suffix_of
 from workbench.readers.tasks.conll import read_conll
 from workbench.readers.tasks.glue import has_pairs, read_glue
 from workbench.readers.tasks.race import read_race
@@ -20,23 +20,19 @@ KINDS = ("texts", "glue", "race", "squad", "conll", "records")
 
 _RECORD_NAME = re.compile(r"\.(tf_?records?|mindrecord)", re.IGNORECASE)
 _TAGGED_LINE = re.compile(r"\S+([ \t]+\S+)*[ \t]+(O|[BI]-\S+)\s*")
-_HEAD_LINES = 60
+_HEAD_LINES, _FIRST_FILES = 60, 20
 
 
 def kind_of(path: Path, encoding: str) -> str:
     """One of `KINDS`. A folder is of the kind of its first file."""
     is_folder = path.is_dir()
-    files = (
-        file
-        for file in sorted(path.rglob("[!.]*"))
-        if file.is_file() and not file.stem.upper().startswith(("README", "LICENSE"))
-    )
-    first = next(files, None) if is_folder else path
-    if first is None or not first.is_file():
+    files = [file for file in sorted(path.rglob("[!.]*")) if not is_note(file)] if is_folder else [path]
+    files = list(islice(filter(Path.is_file, files), _FIRST_FILES))
+    if not files:
         return "texts"
-    if suffix_of(first) in (".parquet", ".xlsx"):
+    if suffix_of(first := files[0]) in (".parquet", ".xlsx"):
         return "glue" if not is_folder and has_pairs(path, encoding) else "texts"
-    if is_record_file(first):
+    if any(map(is_record_file, files)):  # their schemas may come first
         return "records"
     head = [line[:100_000] for line in islice(lines_of(first, encoding), _HEAD_LINES)]
     start = "".join(head).lstrip()

@@ -39,8 +39,7 @@ def read_race(source: Paths, *, encoding: str = "utf-8") -> Examples:
 
 
 def _is_data(path: Path) -> bool:
-    is_about_them = path.name.lower().startswith(("readme", "license", "index"))
-    return suffix_of(path) in (".txt", ".json", ".jsonl") and not is_about_them
+    return suffix_of(path) in (".txt", ".json", ".jsonl") and path.stem.lower() != "index"
 
 
 def _items(file: Path, encoding: str) -> Iterator[tuple[str, Any]]:

@@ -70,26 +70,19 @@ def write_records(rows: Examples | Mapping[str, Any], path: str | Path) -> Path:
 
 
 def _with_shards(source: Paths) -> list[Path]:
-    def is_data(path: Path) -> bool:
-        return path.suffix.lower() not in _NOT_RECORDS and not path.name.upper().startswith(
-            ("README", "LICENSE", "_SUCCESS")
-        )
-
-    files = data_files(source, is_data, "record")
+    files = data_files(source, lambda path: path.suffix.lower() not in _NOT_RECORDS, "record")
     if not isinstance(source, str | Path):  # as in MindSpore, a list means those files only
         return files
-    shards = [
-        [file.with_name(name) for name in names]
-        if len(names := mindrecord.read_header(file).shards if mindrecord.is_mindrecord(file) else []) > 1
-        else [file]
-        for file in files
-    ]
-    for file, own in zip(files, shards, strict=True):
-        if missing := next((shard for shard in own if not shard.is_file()), None):
-            raise WorkbenchError(
-                f"{file} is one of {len(own)} shards, and {missing.name} is missing; give a list to read only some"
-            )
-    return list(dict.fromkeys(shard for own in shards for shard in own))
+    return list(dict.fromkeys(shard for file in files for shard in _shards_of(file)))
+
+
+def _shards_of(file: Path) -> list[Path]:
+    names = mindrecord.read_header(file).shards if mindrecord.is_mindrecord(file) else []
+    if len(names) < 2:
+        return [file]
+    if missing := next((name for name in names if not (file.parent / name).is_file()), None):
+        raise WorkbenchError(f"{file} is one of {len(names)} shards, and {missing} is missing; list those to read")
+    return [file.parent / name for name in names]
 
 
 def _batches(

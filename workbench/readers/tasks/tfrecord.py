@@ -29,15 +29,6 @@ def framed(record: bytes) -> bytes:
     )
 
 
-def is_tfrecord(path: Path) -> bool:
-    """Whether a file starts as one, plainly or under gzip."""
-    try:
-        with _open(path) as stream:
-            return _is_header(stream.read(_HEADER.size))
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        return False
-
-
 def record_blocks(path: Path, limit: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
     """The file's records, checked, a few megabytes at a time. Each block comes with its first record's number."""
     block: list[bytes] = []

@@ -10,7 +10,8 @@ _DIFFERENCES = (
     "The vocabulary has <pad> as one more word.",
     "Each epoch after the first starts at another place in the text.",
     "The fine-tuning pass ends after five epochs without a gain.",
-    "Dynamic evaluation takes its gradient sizes from 200,000 training tokens.",
+    "Dynamic evaluation takes its gradient sizes from 200,000 training tokens. Settings that the source does "
+    "not give are tuned on 10,000 validation tokens.",
 )
 _CACHES = {"ptb": (500, 1.0, 0.1), "wikitext-2": (3785, 0.662, 0.1279)}
 

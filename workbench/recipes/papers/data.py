@@ -36,8 +36,9 @@ def read_corpus(recipe: Recipe, corpus: str, data: Path | None) -> Splits:
 
 
 def read_task(recipe: TransferRecipe, data: Path | None) -> TaskData:
-    for name in recipe.required:
-        if getattr(recipe, name) is None and not (name == "corpus" and recipe.pretrained):
+    given = vars(recipe) | {"lang": recipe.tokenizing.lang}
+    for name in (*recipe.required, "lang"):
+        if not given[name] and not (name == "corpus" and recipe.pretrained):
             raise WorkbenchError(f"{recipe.about.name} needs {recipe.about.data}; set {name} (--{name})")
     seed = recipe.classify.seed
 
@@ -68,7 +69,14 @@ def read_task(recipe: TransferRecipe, data: Path | None) -> TaskData:
 def shrunk(recipe: Recipe, scratch: Path) -> Recipe:
     """The same steps with a tiny model on the built-in sample, which is written to `scratch`."""
     sample = write_sample(scratch)
-    changes: dict[str, Any] = {"embedding": 16, "hidden": 16, "epochs": 1, "pieces": 120, "batch_size": 16}
+    changes: dict[str, Any] = {
+        "embedding": 16,
+        "hidden": 16,
+        "epochs": 1,
+        "pieces": 120,
+        "batch_size": 16,
+        "lang": "en",
+    }
     changes["pretrain_averaging_epochs"] = min(1, recipe.pretrain.averaging_epochs)
     if isinstance(recipe, LanguageRecipe):
         return recipe.override(
@@ -87,7 +95,7 @@ def shrunk(recipe: Recipe, scratch: Path) -> Recipe:
     is_used = {name: getattr(recipe, name) or name in (*recipe.required, "test") for name in files}
     changes |= {name: str(sample / file) for name, file in files.items() if is_used[name]}
     if isinstance(recipe, SweepRecipe) and recipe.label_counts:
-        changes["label_counts"] = (10, 40)
+        changes |= {"label_counts": (10, 40), "low_shot_epochs": 1}
     return recipe.override(**changes, rows=120, layout=Layout())
 
 

@@ -38,7 +38,7 @@ def multifit() -> TransferRecipe:
         train=None,
         test=None,
         required=("corpus", "train"),
-        tokenizing=Tokenizing(tokenizer="sentencepiece"),
+        tokenizing=Tokenizing(tokenizer="sentencepiece", lang=""),
         subwords=Subwords(after="multifit"),
         pretrain=Pretraining(
             **language | dropouts(0),

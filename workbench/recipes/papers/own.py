@@ -64,9 +64,9 @@ def trec_cpu() -> TransferRecipe:
         train="trec:train",
         test="trec:test",
         tokenizing=Tokenizing(lower=True),
-        pretrain=Pretraining(epochs=2),
-        finetune=Finetuning(epochs=4, batch_size=32, drop_mult=1, lr=1e-2),
-        classify=Classifying(epochs=6, batch_size=64),
+        pretrain=Pretraining(epochs=2, samples=2000),
+        finetune=Finetuning(epochs=4, batch_size=32, drop_mult=1, lr=1e-2, samples=2000),
+        classify=Classifying(epochs=8, batch_size=64, drop_mult=0.2, adversarial=0.1),
         both_directions=True,
     )
 
@@ -84,7 +84,18 @@ def ptb_cpu() -> LanguageRecipe:
             has_been_run=True,
         ),
         corpus="ptb",
-        pretrain=Pretraining(embedding=256, hidden=384, epochs=20, lr=1e-2, drop_mult=1, wd=0.1, alpha=2, beta=1),
+        pretrain=Pretraining(
+            embedding=256,
+            hidden=256,
+            epochs=20,
+            lr=1.2e-2,
+            ratio=100,
+            drop_mult=1.5,
+            wd=0.1,
+            alpha=1,
+            beta=1,
+            samples=2500,
+        ),
         cache_window=1000,
         dynamic_segment=50,
     )
@@ -125,8 +136,14 @@ def trec_ablation_cpu() -> SweepRecipe:
         source="Howard and Ruder 2018, from second-hand accounts",
         published=published_ablations("trec"),
     )
-    settings: dict[str, Any] = dict(vars(full), about=about, both_directions=False, pretrain=Pretraining())
-    return SweepRecipe(**settings, ablations=True, label_counts=(100, 500))
+    settings: dict[str, Any] = dict(
+        vars(full),
+        about=about,
+        both_directions=False,
+        pretrain=replace(full.pretrain, epochs=1),
+        classify=replace(full.classify, epochs=4, adversarial=0),
+    )
+    return SweepRecipe(**settings, ablations=True, label_counts=(100, 500), low_shot_epochs=10)
 
 
 def germeval_cpu() -> TransferRecipe:
@@ -148,6 +165,6 @@ def germeval_cpu() -> TransferRecipe:
         subwords=Subwords(pieces=4000, after="multifit"),
         pretrain=Pretraining(encoder="qrnn", epochs=8, batch_size=32, drop_mult=1, lr=1e-2),
         finetune=None,
-        classify=Classifying(unfreezing="none", epochs=4, label_smoothing=0.1, balanced=True, adversarial=0.3),
+        classify=Classifying(unfreezing="none", epochs=4, label_smoothing=0.1, balanced=True),
         both_directions=True,
     )

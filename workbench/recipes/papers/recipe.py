@@ -8,7 +8,7 @@ from typing import Any, Self
 from workbench.errors import WorkbenchError, require_at_least
 from workbench.readers.records import Layout
 from workbench.recipes.settings import Classifying, Finetuning, Pretraining, Subwords, Tokenizing
-from workbench.settings import parse_value
+from workbench.settings import check_shares, parse_value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +83,8 @@ class LanguageRecipe(Recipe):
 
     def __post_init__(self) -> None:
         require_at_least(1, cache_window=self.cache_window, dynamic_segment=self.dynamic_segment)
+        require_at_least(0, dynamic_rate=self.dynamic_rate, dynamic_decay=self.dynamic_decay)
+        check_shares(cache_weight=self.cache_weight)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,3 +112,8 @@ class SweepRecipe(TransferRecipe):
 
     ablations: bool = False
     label_counts: tuple[int, ...] = ()
+    low_shot_epochs: int | None = None  # by default, enough for a few hundred steps
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label_counts", tuple(self.label_counts))
+        require_at_least(2, label_counts=min(self.label_counts, default=None))

@@ -31,9 +31,8 @@ class Reproduction(Summary):
             if isinstance(ours, float) or published is not None:
                 cell = _shown(name, ours) + (f" ± {_shown(name, deviation)}" if deviation is not None else "")
                 rows.append({"figure": name.replace("_", " "), "ours": cell, "published": _shown(name, published)})
-        title = (
-            f"{self['recipe']}: {len(self['seeds'])} seed(s), {self['seconds']:,.0f} s, on the {self['split']} split"
-        )
+        seconds = f", {self['seconds']:,.0f} s" if "seconds" in self else ""
+        title = f"{self['recipe']}: {len(self['seeds'])} seed(s){seconds}, on the {self['split']} split"
         source = [f"Published figures: {self['source']}."] if self["source"] else []
         return "\n".join([title, "", as_table(rows), "", *source, *(f"- {line}" for line in self["differences"])])
 
@@ -71,7 +70,7 @@ def reproduce(
     about, runs = recipe.about, [collect() for collect in collectors]
     result = Reproduction(recipe=about.name, **mean_and_deviation(runs), seeds=runs, **resumed)
     result.update(published=dict(about.published), source=about.source, differences=differences)
-    result["seconds"] = time.monotonic() - started
+    result["seconds_since_resuming" if resumed.get("resumed_from_step") else "seconds"] = time.monotonic() - started
     if is_first_process():
         write_json(Path(plan.output.folder, RESULT), {"format_version": FORMAT_VERSION, **result})
     return result

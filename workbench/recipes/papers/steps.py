@@ -16,7 +16,7 @@ from workbench.recipes.papers.ulmfit import ABLATIONS
 from workbench.recipes.plan import Plan, Step
 from workbench.recipes.settings import LanguageTraining, Output
 from workbench.recipes.stage_folder import Figures
-from workbench.recipes.stages import pretrain
+from workbench.recipes.stages import measure_on, pretrain
 from workbench.recipes.transfer import Method, Task, add_transfer
 from workbench.saved.folder import load
 from workbench.training.distributed import join
@@ -25,6 +25,7 @@ from workbench.training.transfer import checksum_of
 Collect = Callable[[], dict[str, Any]]  # call it once the plan has run
 
 _TUNING_TOKENS = 10_000
+_LOW_SHOT_BATCH = 16
 _CLASS_FIGURES = ("accuracy", "valid_accuracy", "macro_f1", "majority_accuracy", "tfidf_accuracy", "tfidf_macro_f1")
 
 
@@ -88,7 +89,7 @@ def _adapted_scores(recipe: LanguageRecipe, folder: Path, corpus: Splits, output
     run, result = Figures(output, join(device)[0], {"model": checksum_of(lm.model)}), Summary()
     for method, score in {"cache": with_cache, "dynamic": with_dynamic}.items():
         if getattr(recipe, method):
-            result.update(run.measure(f"{method} {chosen(method)}", score))
+            result.update(measure_on(run, corpus.test or corpus.valid, score, method, chosen(method)))
     return result
 
 
@@ -108,10 +109,12 @@ def _add_variants(plan: Plan, recipe: SweepRecipe, read: TaskData, task: Task, p
     steps: dict[str, Step] = {}
 
     def add(name: str, own_task: Task, changes: dict[str, Any]) -> None:
-        variant = recipe.override(**changes, **{"baselines": False} if changes or own_task is not task else {})
+        variant = recipe.override(**changes, **{"baselines": False} if changes else {})
         if "corpus" in changes and variant.finetune:  # the target text gets the training that fine-tuning would give it
             schedule = {own.name: asdict(variant.finetune)[own.name] for own in fields(LanguageTraining)}
             variant = replace(variant, pretrain=replace(variant.pretrain, **schedule), finetune=None)
+        if "unfreezing" in changes and recipe.classify.epochs:  # as many in all as with gradual unfreezing
+            variant = variant.override(classify_epochs=recipe.classify.epochs + 2)
         folder = f"{prefix}variants/{name.replace(',', '').replace(' ', '-')}/"
         steps[name] = _add_classifier(plan, variant, read, own_task, folder)
 
@@ -119,7 +122,8 @@ def _add_variants(plan: Plan, recipe: SweepRecipe, read: TaskData, task: Task, p
         add(name, task, changes)
     for n_labels in (count for count in recipe.label_counts if count < len(task.train)):
         few = replace(task, train=task.train.sample(n_labels, recipe.classify.seed))
-        add(f"{n_labels} labels, from scratch", few, ABLATIONS["classifier from scratch"][0])
-        add(f"{n_labels} labels, supervised", replace(few, text=few.train), {})
-        add(f"{n_labels} labels, semi-supervised", few, {})
+        enough = {"classify_epochs": recipe.low_shot_epochs, "classify_batch_size": _LOW_SHOT_BATCH}
+        add(f"{n_labels} labels, from scratch", few, ABLATIONS["classifier from scratch"][0] | enough)
+        add(f"{n_labels} labels, supervised", replace(few, text=few.train), enough)
+        add(f"{n_labels} labels, semi-supervised", few, enough)
     return steps

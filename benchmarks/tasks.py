@@ -1,0 +1,101 @@
+"""Hugging Face models' figures, every learner beside its trivial baseline, and scoring beside `pipeline`."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness import isolated, main, report, timed
+
+import workbench as wb
+
+SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SQUAD = "distilbert/distilbert-base-cased-distilled-squad"
+BERT, GPT2 = "google-bert/bert-base-uncased", "distilbert/distilgpt2"
+
+
+def show(name: str, work: Any) -> None:
+    seconds, figures = timed(work)
+    shown = {key: round(value, 4) if isinstance(value, float) else value for key, value in figures.items()}
+    print(
+        f"{name} in {seconds:.0f} s:",
+        {key: shown[key] for key in shown if key not in ("per_class", "model")},
+        flush=True,
+    )
+
+
+def sst2_labels(data: Path, is_ours: bool) -> tuple[float, list[str]]:
+    import transformers
+
+    texts = wb.read_glue(data / "glue/SST-2/dev.tsv")["text"].tolist()
+    if is_ours:
+        model = wb.load_task(SST2, "classification")
+        return timed(lambda: model.predict(texts).label.tolist())
+    pipeline = transformers.pipeline("text-classification", SST2)
+    return timed(lambda: [row["label"] for row in pipeline(texts)])
+
+
+def sst2(data: Path) -> None:
+    (ours, labels), (peer, expected) = (isolated(sst2_labels, data, is_ours) for is_ours in (True, False))
+    wanted = [("NEGATIVE", "POSITIVE")[int(label)] for label in wb.read_glue(data / "glue/SST-2/dev.tsv")["label"]]
+    accuracy = sum(map(str.__eq__, labels, wanted)) / len(wanted)
+    report("SST-2 dev", ours, peer, "pipeline", f"Accuracy {accuracy:.2%}. The same labels: {labels == expected}.")
+
+
+def squad(data: Path) -> None:
+    show("SQuAD 1.1 dev", partial(wb.load_task(SQUAD, "span").evaluate, data / "squad/dev-v1.1.json.gz"))
+
+
+def learners(data: Path) -> None:
+    """On the two WikiText-2 language models of `trec-cpu`, which is run first unless `runs/trec-cpu` has them."""
+    lm, stsb = Path("runs/trec-cpu/lm"), wb.read_glue(data / "stsb/stsb-en-dev.csv")
+    if not lm.with_name("classifier").joinpath("settings.json").exists():
+        wb.reproduce("trec-cpu", wb.Output(lm.parent, resume=True), data=data)
+    squad, sst = wb.read_squad(data / "squad/dev-v1.1.json.gz"), wb.read_glue(data / "glue/SST-2/dev.tsv")
+    runs = {
+        "classification, SST-2": (*sst.split(0.3), {"epochs": 5}),
+        "regression, STS-B": (*stsb.split(0.2), {}),
+        "tagging, WNUT-17": (
+            *(wb.read_conll(data / "wnut17" / name) for name in ("wnut17train.conll", "emerging.dev.conll")),
+            {"epochs": 4},
+        ),
+        "choice, RACE": (
+            *(wb.read_race(data / "race" / name) for name in ("train-sample.jsonl.gz", "dev.jsonl.gz")),
+            {"epochs": 1, "max_length": 32},
+        ),
+        "span, SQuAD 1.1": (*squad.split(0.1), {"epochs": 1}),
+    }
+    with tempfile.TemporaryDirectory() as out:
+        for name, (train, test, options) in runs.items():
+            show(
+                name,
+                partial(wb.train_task, lm, train, Path(out, name), wb.TaskTraining(**options), test=test),
+            )
+
+
+def transformers(data: Path) -> None:
+    """New two-layer models, 192 wide."""
+    reviews, small = wb.read_imdb(data / "imdb/train.csv.bz2"), {"layers": 2, "hidden": 192, "max_length": 64}
+    train, test = reviews.sample(2200).split(1 / 11)
+    with tempfile.TemporaryDirectory() as out:
+        settings = wb.TaskTraining(**small, epochs=2, lr=2e-3)
+        show(
+            "pretraining", partial(wb.train_task, BERT, train, Path(out, "p"), settings, task="pretraining", test=test)
+        )
+        settings = wb.TaskTraining(**small, teacher=SST2, epochs=1, lr=2e-3, limit=1000)
+        show("general distillation", partial(wb.train_task, SST2, train, Path(out, "g"), settings, task="distillation"))
+        settings = wb.TaskTraining(teacher=SST2, epochs=2, lr=1e-3, max_length=64)
+        show("task distillation", partial(wb.train_task, Path(out, "g"), train, Path(out, "t"), settings, test=test))
+
+
+def causal(data: Path) -> None:
+    train, valid = wb.read_imdb(data / "imdb/train.csv.bz2").sample(220).split(1 / 11)
+    with tempfile.TemporaryDirectory() as out:
+        show(
+            "distilgpt2",
+            partial(wb.finetune_causal, GPT2, train, valid, out, wb.TaskTraining(batch_size=4, max_length=256)),
+        )
+
+
+if __name__ == "__main__":
+    main({"sst2": sst2, "squad": squad, "learners": learners, "transformers": transformers, "causal": causal}, __doc__)
