@@ -120,6 +120,7 @@ def test_a_backward_model_gives_the_context_on_the_right(wiki, task_files):
         "B-place",
     ]
     assert learn.evaluate(learn.dls.valid_ds.rows)["f1"] == learn.recorder.values[-1][2]
+    assert all(torch.allclose(row.sum(1), torch.ones(len(row))) for row in learn.get_preds()[0])
     with pytest.raises(wb.WorkbenchError, match="must read forwards"):
         wb.task_learner(backwards, wb.read_conll(task_files / "tagging-train.conll"))
 
@@ -147,7 +148,7 @@ def test_masked_pretraining_has_transformers_loss_and_beats_the_unigram(
     expected = transformers.AutoModelForMaskedLM.from_pretrained(bert)(*inputs, labels=labels).loss.item()
     assert wb.load_task(bert, "pretraining").evaluate(rows)["loss"] == pytest.approx(expected, abs=1e-5)
 
-    options = ["--test", sample / "test.csv", "--out", tmp_path, "--lr", 5e-3, "--epochs", 12, "--max-length", 32]
+    options = ["--test", sample / "test.csv", "--out", tmp_path, "--lr", 5e-3, "--epochs", 3, "--max-length", 32]
     result = cli("task", "pretraining", bert, sample / "train.csv", *options, *QUICK).json
     assert result["perplexity"] < result["baseline_perplexity"] and "next_sentence_accuracy" in result
 
@@ -196,7 +197,7 @@ def test_a_causal_model_is_fine_tuned_and_read_by_perplexity_and_transformers(gp
 
 
 def test_causal_blocks_have_each_token_as_a_target_once(gpt2):
-    corpus = wb.read_texts([f"w{row} w{row + 1}" for row in range(3, 30)], "whitespace")
+    corpus = wb.read_labelled(pd.DataFrame({"text": [f"w{row} w{row + 1}" for row in range(3, 30)], "label": 0}))
     learn = wb.task_learner(gpt2, corpus, corpus, task="causal", max_length=7, device="cpu")
     rows = learn.dls.valid_ds.rows
     stream = [token for row in range(3, 30) for token in (row, row + 1, 2)]
@@ -215,17 +216,17 @@ def test_causal_blocks_have_each_token_as_a_target_once(gpt2):
 def test_a_causal_model_takes_a_task_head(gpt2, task_files):
     learn = wb.task_learner(gpt2, wb.read_race(task_files / "choice-test.jsonl"))
     learn.fit(1, 1e-3)
-    assert learn.get_preds()[0].sum(1).tolist() == pytest.approx([1] * 5)
+    assert learn.get_preds()[0].sum(1).tolist() == pytest.approx([1] * len(learn.dls.valid_ds))
 
 
-@pytest.mark.parametrize("kind", ["ours", "bert", "student"])
+@pytest.mark.parametrize("kind", ["ours", "bert", "student", "general"])
 def test_a_task_resumes_to_the_same_bytes(kind, demo, bert, teacher, reviews, tmp_path, monkeypatch):
     settings = wb.TaskTraining(
         epochs=2,
         limit=60,
         batch_size=16,
         device="cpu",
-        **{"teacher": str(teacher), "layers": 1} if kind == "student" else {},
+        **{"teacher": str(teacher), "layers": 1} if kind in ("student", "general") else {},
     )
 
     def run(name):
@@ -234,6 +235,7 @@ def test_a_task_resumes_to_the_same_bytes(kind, demo, bert, teacher, reviews, tm
             reviews,
             wb.Output(tmp_path / name, True, checkpoint_seconds=0),
             settings,
+            task="distillation" if kind == "general" else None,
         )
         return next((tmp_path / name).glob("*.safetensors")).read_bytes(), result
 
@@ -248,3 +250,19 @@ def test_a_task_resumes_to_the_same_bytes(kind, demo, bert, teacher, reviews, tm
     (resumed, result), (whole, _) = run("stopped"), run("whole")
     assert resumed == whole and result["resumed_from_step"] == 5
     assert json.loads((tmp_path / "whole/settings.json").read_text())["format_version"] == 1
+
+
+def test_a_model_that_sees_its_targets_has_no_perplexity(bert, teacher, cli, sample, tmp_path):
+    assert "both directions" in cli("finetune", bert, sample / "test.csv", "--out", tmp_path, status=1).err
+    assert "both directions" in cli("perplexity", bert, sample / "test.csv", status=1).err
+    assert "no trained head" in cli("perplexity", teacher, sample / "test.csv", status=1).err
+
+
+def test_data_that_does_not_suit_the_model_is_refused(demo, reviews, bert_tokenizer, task_files):
+    foreign = wb.Examples.of(
+        {"input_ids": [[5, 6]] * 9, "input_mask": [[1, 1]] * 9, "segment_ids": [[0, 0]] * 9, "label_ids": [0] * 9}
+    )
+    with pytest.raises(wb.WorkbenchError, match="does not hold this model's ids"):
+        wb.task_learner(demo / "lm", foreign, task="classification")
+    with pytest.raises(wb.WorkbenchError, match="trained on pairs"):
+        wb.task_learner(demo / "lm", wb.read_glue(task_files / "regression-test.tsv")).predict(["One text."])

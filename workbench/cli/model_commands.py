@@ -4,9 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 import workbench as wb
-from workbench.cli.options import Arguments, Parser, add_command, add_encoder_option, add_settings, given, settings_from
+from workbench.cli.options import (
+    Arguments,
+    Parser,
+    add_command,
+    add_encoder_option,
+    add_settings,
+    add_task_file_options,
+    given,
+    settings_from,
+)
 from workbench.cli.printing import print_result, print_spreadsheet, print_table
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, refuse_settings
 from workbench.pretrained import is_hugging_face
 from workbench.readers.records import Layout
 
@@ -34,6 +43,7 @@ def register(commands: Any) -> None:
     parser = add_command(commands, predict)
     parser.add_argument("model", metavar="CLASSIFIER")
     parser.add_argument("file", metavar="FILE", help="a table, a text a line, or a folder; labels are not needed")
+    add_task_file_options(parser)
     _add_model_options(parser)
     add_settings(parser, Layout, "reading")
 
@@ -85,7 +95,10 @@ def perplexity(arguments: Arguments) -> None:
 def predict(arguments: Arguments) -> None:
     """Print each text's label and class probabilities, or a task model's answers, as CSV in input order."""
     model = _load(arguments.model, arguments, "predict", "a language model; name a classifier's folder")
-    table = model.predict(model.read(arguments.file, **given(arguments, Layout)), device=arguments.device)
+    for_tasks = {name: value for name in ("pair", "schema") if (value := getattr(arguments, name)) is not None}
+    if not hasattr(model.model, "spec"):
+        refuse_settings("a classifier of single texts", **dict.fromkeys(for_tasks, True))
+    table = model.predict(model.read(arguments.file, **for_tasks, **given(arguments, Layout)), device=arguments.device)
     if arguments.json:
         print_result({"predictions": table.to_dict("records")}, as_json=True)
     else:

@@ -75,6 +75,11 @@ def add_encoder_option(parser: Parser) -> None:
     parser.add_argument("--encoder", metavar="MODULE:CLASS", help="name it again, if the model has one of your own")
 
 
+def add_task_file_options(parser: Parser) -> None:
+    parser.add_argument("--pair", type=partial(_parsed, str | int), help="a task's second text column")
+    parser.add_argument("--schema", help="MindSpore's schema file for a task's TFRecord files")
+
+
 def new_run_folder(name: str) -> Path:
     return next(folder for number in count(1) if not (folder := Path("runs", f"{name}-{number}")).exists())
 

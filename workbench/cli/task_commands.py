@@ -4,12 +4,11 @@ from dataclasses import fields
 from typing import Any
 
 import workbench as wb
-from workbench.cli.options import Arguments, add_command, add_settings, given, settings_from
+from workbench.cli.options import Arguments, add_command, add_settings, add_task_file_options, given, settings_from
 from workbench.cli.printing import print_result
 from workbench.errors import WorkbenchError, refuse_settings
-from workbench.readers.records import Column, Layout
+from workbench.readers.records import Layout
 from workbench.recipes.settings import Finetuning, Output, Subwords, TaskTraining, Tokenizing
-from workbench.settings import parse_value
 
 _TASKS = ("classification", "regression", "choice", "tagging", "span", "pretraining", "distillation")
 
@@ -23,8 +22,7 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--test", help="examples for the final score")
     parser.add_argument("--out", help="the folder for the model and its predictions")
-    parser.add_argument("--pair", type=lambda text: parse_value(Column, text), help="the second text's column")
-    parser.add_argument("--schema", help="MindSpore's schema file for TFRecord files")
+    add_task_file_options(parser)
     add_settings(parser, TaskTraining, "training")
     add_settings(parser, Output, "output")
     add_settings(parser, Layout, "reading")
@@ -60,6 +58,7 @@ def finetune_transformer(arguments: Arguments, output: Output) -> None:
 
     chosen = given(arguments, Finetuning) | given(arguments, Tokenizing) | given(arguments, Subwords)
     chosen = {"max_length" if name == "bptt" else name: value for name, value in chosen.items()}
+    chosen["limit"] = arguments.limit
     known = {field.name for field in fields(TaskTraining) if not field.name.startswith("drop_")}
     refuse_settings("a Hugging Face model", **{name: name not in known for name in chosen})
     settings = TaskTraining(**chosen)

@@ -44,6 +44,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="+", help="text to adapt to; validation rows come from the first"
     )
+    parser.add_argument("--limit", type=int, metavar="N", help="train on a seeded sample of this many texts")
     add_settings(parser, Finetuning, "training")
     add_encoder_option(parser)
     _add_shared(parser)
@@ -96,7 +97,8 @@ def finetune(arguments: Arguments) -> None:
     def read(tokenizer: Any) -> tuple[Any, Any]:
         first, *others = (wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files)
         train, valid = first.split(seed=settings.seed)  # the rows that `classify` holds out too
-        return training_text(train, others, held_out=[valid]), valid
+        text = training_text(train, others, held_out=[valid])
+        return text if arguments.limit is None else text.sample(arguments.limit, settings.seed), valid
 
     tokenizer = _target_tokenizer(arguments, lm.tokenizer, settings.seed, lambda raw: read(raw)[0])
     print_result(wb.finetune(lm, *read(tokenizer), _output(arguments), settings), arguments.json)

@@ -60,6 +60,8 @@ class Examples:
         if source.labels is not None and source.is_labelled is not None and source.is_labelled.any():
             columns["label"] = pa.array(source.labels.astype(str), pa.large_string(), mask=~source.is_labelled)
             classes = class_names(source.labels[source.is_labelled])
+        if source.is_valid is not None:
+            columns["is_valid"] = pa.array(source.is_valid)
         return Examples(table=pa.table(columns), name=source.name, task="classification", classes=classes)
 
     @property
@@ -153,9 +155,11 @@ class Examples:
         return self[stratified_choice(self.strata(), size, seed)]
 
     def split(self, valid_fraction: float = 0.1, seed: int = 0) -> tuple["Examples", "Examples"]:
-        """Seeded, stratified training and validation rows. A passage's or a raw example's rows stay together."""
+        """Training and validation rows, as marked or else seeded and stratified. A passage's rows stay together."""
         if not 0 < valid_fraction < 1:
             raise WorkbenchError(f"valid_fraction must be between 0 and 1, got {valid_fraction}")
+        if "is_valid" in self.columns and 0 < (marks := self["is_valid"]).sum() < len(self):
+            return self[~marks], self[marks]
         key = next((name for name in ("passage", "context", "example_index") if name in self.columns), None)
         groups = np.arange(len(self)) if key is None else self.column(key).dictionary_encode().indices.to_numpy()
         _, firsts = np.unique(groups, return_index=True)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,13 @@ from workbench.corpus.corpus import Corpus
 from workbench.corpus.examples import Examples
 from workbench.corpus.vocab import Vocab
 from workbench.encoding.choices import choice_columns
-from workbench.encoding.masked import masked_blocks
+from workbench.encoding.masked import is_from_table, masked_blocks
 from workbench.encoding.pieces import Pieces, as_pieces
 from workbench.encoding.sequences import Columns, Sequences
 from workbench.encoding.spans import span_columns
 from workbench.encoding.tags import tag_columns
 from workbench.encoding.texts import label_ids, pretraining_columns, text_columns
 from workbench.errors import WorkbenchError, require_at_least
-from workbench.readers.sources import has_table_suffix
 from workbench.settings import check_shares
 
 _QUESTION_LENGTHS = {"choice": 128, "span": 64}
@@ -118,7 +116,7 @@ def masked_examples(
         _cached(
             raw,
             pieces,
-            ["masked", has_table_suffix(Path(raw.name)), max_length, rate, max_predictions, copies, seed],
+            ["masked", is_from_table(raw), max_length, rate, max_predictions, copies, seed],
             build,
         ),
         task="pretraining",

@@ -45,8 +45,11 @@ def as_documents(raw: Examples) -> list[str]:
     """In a file of lines, empty ones separate the documents. In a table, or without empty lines, each text is one."""
     texts = raw.column("text").to_pylist()
     runs = ["\n".join(lines) for is_text, lines in groupby(texts, lambda text: bool(text.strip())) if is_text]
-    is_table = "label" in raw.columns or has_table_suffix(Path(raw.name))
-    return texts if is_table or len(runs) < 2 else runs
+    return texts if is_from_table(raw) or len(runs) < 2 else runs
+
+
+def is_from_table(raw: Examples) -> bool:
+    return "label" in raw.columns or has_table_suffix(Path(raw.name))
 
 
 def _pairs(documents: list[np.ndarray], room: int, generator: np.random.Generator) -> Iterator[tuple[int, ...]]:

@@ -15,7 +15,7 @@ from workbench.errors import WorkbenchError, notify
 from workbench.evaluation.score import Scored
 from workbench.models.cross_entropy import token_losses
 from workbench.models.products import FasterProducts
-from workbench.models.transformer_task import plain_head
+from workbench.models.transformer_task import plain_head, require_causal
 
 _LONGEST_DEFAULT_WINDOW = 4096
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 2048, 16_384
@@ -65,6 +65,7 @@ class WindowScorer:
         self.size = size - (begin is not None)  # room for text
         self.stride = min(self.stride, self.size)
         self.batch_size = max(1, (_CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS) // size)
+        require_causal(model)
         self.head = plain_head(model)
 
     def n_targets(self, stream: np.ndarray) -> int:

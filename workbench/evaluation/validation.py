@@ -18,9 +18,11 @@ from workbench.evaluation.continuous_cache import ContinuousCache, best_cache, c
 from workbench.evaluation.dynamic import DynamicEvaluation, best_dynamic, dynamic_parts, rms_gradients
 from workbench.evaluation.exactness import Device, scoring
 from workbench.evaluation.score import Score, Scored, add_up, exp
+from workbench.models.classifier import Ensemble
 from workbench.models.fastai_layout import from_fastai, is_fastai_language_model
 from workbench.models.language_model import LanguageModel
 from workbench.models.text_model import TextModel
+from workbench.models.transformer_task import TransformerTask, load_causal
 from workbench.pretrained import load_pretrained
 from workbench.readers.corpora import tokenize_texts
 from workbench.text.simple import Characters, Whitespace
@@ -110,12 +112,13 @@ def tune_dynamic(
 
 def _as_module(model: Any) -> Any:
     if isinstance(model, str | os.PathLike):
-        return load_pretrained(os.fspath(model), "AutoModelForCausalLM")
-    return model if isinstance(model, nn.Module) else model.model  # a learner, or a loaded model
+        return load_causal(os.fspath(model))
+    model = model if isinstance(model, nn.Module) else model.model  # a learner, or a loaded model
+    return model.net if isinstance(model, TransformerTask) and model.spec.name == "causal" else model
 
 
 def _prepare(model: Any, ids: Ids | Corpus | str, backwards: bool | None) -> tuple[Any, Ragged, bool]:
-    if isinstance(model, TextModel) and not isinstance(model, LanguageModel):
+    if isinstance(model, TextModel | TransformerTask | Ensemble) and not isinstance(model, LanguageModel):
         raise WorkbenchError("a classifier has no perplexity; give the language model that it came from")
     documents = as_documents(ids, model.reading.vocab if isinstance(model, TextModel) else None)
     if is_fastai_language_model(model):

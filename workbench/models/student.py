@@ -29,6 +29,13 @@ class Student(TransformerTask):
         self._teacher = [teacher.eval().requires_grad_(False)]  # in a list, it is neither trained nor saved
         for net in (self.net, teacher.net):
             net.set_attn_implementation("eager")  # the others do not return the attention
+        # transformers adds the hooks that collect these on first use. Within `scoring` it would forget that it had.
+        with torch.no_grad():
+            ones = torch.ones(1, 2, dtype=torch.int64).expand(*[1] * (1 + (self.spec.name == "choice")), 2)
+            self.eval().run(ones, ones, 0 * ones, output_hidden_states=True, output_attentions=True)
+        for name, module in self.net.named_modules():  # the teacher's attention has no dropout to be compared with
+            if isinstance(module, nn.Dropout) and name.endswith(("self.dropout", "attention.dropout", "attn_dropout")):
+                module.p = 0.0
 
     @property
     def teacher(self) -> TransformerTask:

@@ -8,6 +8,7 @@ class TaskSpec:
     name: str
     max_length: int
     classes: list[str] | None = None
+    is_pair: bool | None = None  # None where it is not known, as after record files
     no_answer: bool | None = None  # whether a span may be empty; None leaves it to the data that is scored
 
     @property

@@ -37,7 +37,9 @@ class TransformerTask(nn.Module):
         self.longest = limit
         if getattr(net.config, "pad_token_id", None) is None:  # GPT-2 finds a text's last token by this
             net.config.pad_token_id = self.pieces.pad_id
-        self._has_plain_head = spec.name == "causal" and plain_head(net.eval()) is not None
+        if spec.name == "causal":
+            require_causal(net.eval())
+        self._has_plain_head = spec.name == "causal" and plain_head(net) is not None
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -98,15 +100,33 @@ def load_transformer(
         config.label2id = {label: index for index, label in config.id2label.items()}
     elif spec.name in ("regression", "choice", "span"):
         config.num_labels = spec.n_outputs
+    config.problem_type = None
     if layers or hidden:
         return TransformerTask(
             getattr(transformers, auto_class).from_config(_resized(config, layers, hidden)), tokenizer, spec
         )
     options = {"config": config, "dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+    remedy = "name a causal language model" if spec.name == "causal" else "give a training file too"
     net, report = load_pretrained(name, auto_class, **options)
-    if must_be_trained and (report["missing_keys"] or report["mismatched_keys"]):
-        raise WorkbenchError(f"{name} has no trained head for {spec.name}; give a training file too")
+    if (must_be_trained or spec.name == "causal") and (report["missing_keys"] or report["mismatched_keys"]):
+        raise WorkbenchError(f"{name} has no trained head for {spec.name}; {remedy}")
     return TransformerTask(net, tokenizer, spec)
+
+
+def load_causal(name: str) -> Any:
+    net, report = load_pretrained(name, "AutoModelForCausalLM", output_loading_info=True)
+    if report["missing_keys"]:
+        raise WorkbenchError(f"{name} has no trained head for predicting words; name a causal language model")
+    return net
+
+
+@torch.no_grad()
+def require_causal(model: Any) -> None:
+    """transformers loads BERT as a causal model too, and it would then see its targets."""
+    probes = (torch.tensor([[1, second]], device=model.device) for second in (2, 3))
+    first, other = (model(probe, use_cache=False).logits[0, 0] for probe in probes)
+    if (first - other).abs().max() > 1e-4 * first.abs().max():
+        raise WorkbenchError(f"{model.name_or_path or 'this model'} reads in both directions; name a causal one")
 
 
 def plain_head(model: Any) -> tuple[Tensor, Tensor] | None:

@@ -1,5 +1,6 @@
 """The settings of each training stage. The defaults are the fast ones, chosen on validation data at `small`."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -232,3 +233,5 @@ class TaskTraining(Training):
             1, max_tokens=self.max_tokens, max_length=self.max_length, layers=self.layers, hidden=self.hidden
         )
         require_at_least(2, limit=self.limit)
+        for name in ("teacher", "backward"):  # they are stored as JSON
+            object.__setattr__(self, name, getattr(self, name) and os.fspath(getattr(self, name)))

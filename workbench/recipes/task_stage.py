@@ -20,6 +20,7 @@ from workbench.recipes.stages import Out, as_output, open_stage, stage_result
 from workbench.saved.folder import load
 from workbench.saved.loaded_task import LoadedTask
 from workbench.tasks.scoring import UNLABELLED, TaskModel, encoded_for, outputs_of, task_of
+from workbench.tasks.sources import whole_documents
 from workbench.training.averaging import KeepBest
 from workbench.training.task_learner import TaskLearner, task_learner
 
@@ -43,6 +44,7 @@ def train_task(
     Validation examples are held out of `train`. The figures and `predictions.jsonl` are those of `test`, if given.
     """
     settings, train = settings or TaskTraining(), Examples.of(train)
+    train = whole_documents(train) if task == "pretraining" else train
     learn = _learner(
         model, train.sample(settings.limit, settings.seed) if settings.limit else train, None, task, settings
     )
@@ -63,13 +65,21 @@ def train_task(
                 run.measure(
                     f"scores {scored.digest[:12]}", lambda: _scores(learn.model, scored, None, None, settings.device)
                 )
+            (run.folder / PREDICTIONS).unlink(missing_ok=True)  # an older model's
             run.finish(**figures)
 
         def final_scores() -> dict[str, Any]:
-            saved = load(
-                run.folder, encoder=getattr(learn.model, "encoder", None) and learn.model.encoder.shape.encoder
+            own = getattr(learn.model, "reading", None) and {
+                "tokenizer": learn.model.reading.tokenizer,
+                "encoder": learn.model.encoder.shape.encoder,
+            }
+            return _scores(
+                load(run.folder, **own or {}).model,
+                scored,
+                learn.dls.train_ds.rows,
+                test and run.folder,
+                settings.device,
             )
-            return _scores(saved.model, scored, learn.dls.train_ds.rows, test and run.folder, settings.device)
 
         return stage_result(run, test, run.measure(f"scores {scored.digest[:12]}", final_scores))
 

@@ -11,6 +11,7 @@ from workbench.batching.padding import batches_by_length
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.examples import Examples
 from workbench.corpus.summary import Summary
+from workbench.corpus.vocab import EOS_ID
 from workbench.errors import WorkbenchError
 from workbench.evaluation.exactness import Device, scoring
 from workbench.models.products import FasterProducts
@@ -53,10 +54,9 @@ def encoded_for(model: TaskModel, source: Examples | Corpus, labels: bool = True
     task, rows = task_of(model.spec), Examples.of(source)
     if "input_ids" in rows.columns:
         ids = pc.min_max(pc.list_flatten(rows.table["input_ids"], recursive=True)).as_py()
-        if not len(rows) or not 0 <= ids["min"] <= ids["max"] < model.pieces.size:
-            raise WorkbenchError(
-                f"{rows.name} has ids outside the model's {model.pieces.size:,}; use the model that it was made for"
-            )
+        is_foreign = isinstance(model, RecurrentTask) and len(rows) and np.hstack(rows[0]["input_ids"])[0] != EOS_ID
+        if is_foreign or not len(rows) or not 0 <= ids["min"] <= ids["max"] < model.pieces.size:
+            raise WorkbenchError(f"{rows.name} does not hold this model's ids; use the model that it was made for")
         rows = task.conform(rows, labels)
         if token_counts(rows, combine=np.max).max() > getattr(model, "longest", np.inf):
             raise WorkbenchError(
@@ -68,6 +68,9 @@ def encoded_for(model: TaskModel, source: Examples | Corpus, labels: bool = True
             labels or not {rows.task, task.spec.name} <= {"classification", "regression"}
         ):
             raise WorkbenchError(f"{rows.name} is data for {rows.task}, and the model is for {task.spec.name}")
+        if model.spec.is_pair not in (None, "pair" in rows.columns):
+            wanted = "pairs of texts; name the second column (--pair)" if model.spec.is_pair else "single texts"
+            raise WorkbenchError(f"{rows.name} does not suit a model that was trained on {wanted}")
         if labels and {"label", "tags", "answers"}.isdisjoint(rows.columns):
             raise WorkbenchError(f"{rows.name} has no labels; name their column (--label), or use predict")
         if labels and "label" in rows.columns:

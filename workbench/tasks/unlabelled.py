@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,11 +13,14 @@ from workbench.batching.example_batches import Batch
 from workbench.batching.stream import IGNORED
 from workbench.corpus.examples import Examples
 from workbench.encoding.encode import encode, masked_examples
+from workbench.encoding.masked import is_from_table
 from workbench.encoding.pieces import HuggingFacePieces, Pieces
 from workbench.errors import WorkbenchError
 from workbench.evaluation.score import exp
 from workbench.models.loss import LanguageLoss
 from workbench.tasks.task import Outputs, Task
+
+_MOST_COPIES, _ENOUGH_BYTES = 5, 10**7
 
 
 class Pretraining(Task):
@@ -28,7 +32,10 @@ class Pretraining(Task):
     single_values = ("next_sentence_labels",)
 
     def encode(self, raw: Examples, pieces: Pieces, labels: bool) -> Examples:
-        return masked_examples(raw, pieces, self.spec.max_length, max_predictions=-(-self.spec.max_length * 5 // 32))
+        """A small text is gone over several times, with other pairs and masks, so that they are not learnt by heart."""
+        n_bytes = pc.sum(pc.binary_length(raw.column("text"))).as_py() or 1
+        copies, length = min(_MOST_COPIES, max(1, _ENOUGH_BYTES // n_bytes)), self.spec.max_length
+        return masked_examples(raw, pieces, length, max_predictions=-(-length * 5 // 32), copies=copies)
 
     def losses(self, logits: Any, *targets: Tensor, smoothing: float = 0.0) -> Tensor:
         (words, sentences), (ids, weights, is_random) = logits, targets
@@ -92,7 +99,7 @@ class Distillation(Task):
 
 
 class Causal(Task):
-    """Blocks in which every token after the first is a target once. An end token follows each text."""
+    """Blocks in which every token after the first is a target once. Lines keep their ends; rows get the end token."""
 
     headline = "perplexity"
     single_values = ()
@@ -100,7 +107,9 @@ class Causal(Task):
 
     def encode(self, raw: Examples, pieces: Pieces, labels: bool) -> Examples:
         assert isinstance(pieces, HuggingFacePieces)
-        size, encoded = self.spec.max_length, tokenize_batches(raw.column("text").to_pylist(), pieces.tokenizer)
+        size, is_table = self.spec.max_length, is_from_table(raw)
+        texts = [text if is_table else f"{text}\n" for text in raw.column("text").to_pylist()]
+        encoded = tokenize_batches(texts, pieces.tokenizer, add_eos=is_table)
         rows = [ids for block in blocks(encoded, size + 1, size) if len(ids := block["input_ids"].astype(np.int32)) > 1]
         if not rows:
             raise WorkbenchError(f"{raw.name} has fewer than 2 tokens; give more text")

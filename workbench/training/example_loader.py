@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from fastai.data.core import DataLoaders
+from fastcore.foundation import L
 from torch import Tensor, nn
 
 from workbench.corpus.examples import Examples
-from workbench.errors import WorkbenchError, require_at_least
+from workbench.errors import WorkbenchError, notify, require_at_least
 from workbench.evaluation.exactness import Device
 from workbench.models.task_spec import TaskSpec
 from workbench.settings import check_choice
-from workbench.tasks.scoring import TASKS, task_of, token_counts
+from workbench.tasks.scoring import TASKS, UNLABELLED, task_of, token_counts
 from workbench.tasks.spans import has_impossible
 from workbench.tasks.tagging import n_labels
 from workbench.tasks.task import Task
@@ -35,6 +36,8 @@ class TaskLoss(nn.Module):
         return losses.mean() if self.reduction == "mean" else losses
 
     def activation(self, logits: Any) -> Any:
+        if isinstance(logits, L):  # fastai leaves rows of different widths in a list
+            return logits.map(lambda row: self.task.activation(row[None])[0])
         return self.task.activation(logits)
 
 
@@ -91,17 +94,28 @@ def spec_for(train: Examples, task: str | None, max_length: int | None = None, c
     if name is None:
         raise WorkbenchError(f"{train.name} does not say which task it is for; set task to one of {', '.join(TASKS)}")
     check_choice("task", name, list(TASKS))
+    if name in ("classification", "regression") and train.task not in (None, name):
+        raise WorkbenchError(f"{train.name} is data for {train.task}; for {name}, set regression in read_glue")
     classes = [*map(str, classes)] if classes else train.classes
     if name == "choice":
         classes = classes or list("ABCD")
     elif name not in ("classification", "tagging"):
         classes = None
     elif classes is None and "input_ids" in train.columns:
+        if name == "tagging":
+            notify(f"{train.name} does not name its tags, so f1 will be the accuracy; for entities, set classes")
         classes = [*map(str, range(max(2, int(n_labels(train)))))]
     elif len(classes or ()) < 2:
         raise WorkbenchError(f"{train.name} has fewer than two classes to train on; name the label column (--label)")
+    is_pair = "pair" in train.columns if "text" in train.columns and name not in UNLABELLED else None
     no_answer = has_impossible(train) if name == "span" else None
-    return TaskSpec(name=name, max_length=max_length or TASKS[name].max_length, classes=classes, no_answer=no_answer)
+    return TaskSpec(
+        name=name,
+        max_length=max_length or TASKS[name].max_length,
+        classes=classes,
+        is_pair=is_pair,
+        no_answer=no_answer,
+    )
 
 
 def example_dataloaders(

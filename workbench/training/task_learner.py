@@ -22,6 +22,7 @@ from workbench.saved.loaded_task import LoadedTask
 from workbench.saved.task_models import new_recurrent, new_transformer
 from workbench.settings import check_shares
 from workbench.tasks.scoring import TaskModel, encoded_for, task_of
+from workbench.tasks.sources import whole_documents
 from workbench.tasks.task import Task
 from workbench.training.example_loader import ExampleLoader, TaskLoss, example_dataloaders, spec_for
 from workbench.training.learner import TextLearner
@@ -113,8 +114,11 @@ def task_learner(
     check_shares(label_smoothing=label_smoothing)
     train = Examples.of(train)
     spec = spec_for(train, task, max_length, classes)
+    if spec.name == "pretraining":
+        train = whole_documents(train)
     if valid is None:
-        train, valid = train.split(min(0.1, _MOST_HELD_OUT / len(train)), seed)
+        share = max(min(0.1, _MOST_HELD_OUT / len(train)), min(0.5, 2 / len(train)))  # a sentence pair needs two
+        train, valid = train.split(share, seed)
     built: TaskModel
     if isinstance(model, str | os.PathLike) and is_hugging_face(os.fspath(model)):
         refuse_settings("a Hugging Face model", backward=backward, encoder=encoder)

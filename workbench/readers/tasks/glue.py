@@ -51,6 +51,7 @@ def read_glue(
         "label": pa.float32() if is_real else pa.large_string(),
     }
     table = table_of(str(file), [dict(zip(types, values, strict=True)) for values in columns], types, "pair", "label")
+    table = table.append_column("is_valid", pa.array(records.is_valid)) if records.is_valid else table
     return Examples(table=table, name=str(file), task="regression" if is_real else "classification", classes=classes)
 
 

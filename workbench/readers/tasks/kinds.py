@@ -26,13 +26,12 @@ _HEAD_LINES, _FIRST_FILES = 60, 20
 def kind_of(path: Path, encoding: str) -> str:
     """One of `KINDS`. A folder is of the kind of its first file."""
     is_folder = path.is_dir()
-    files = [file for file in sorted(path.rglob("[!.]*")) if not is_note(file)] if is_folder else [path]
-    files = list(islice(filter(Path.is_file, files), _FIRST_FILES))
+    files = _first_files(path)
     if not files:
         return "texts"
     if suffix_of(first := files[0]) in (".parquet", ".xlsx"):
         return "glue" if not is_folder and has_pairs(path, encoding) else "texts"
-    if any(map(is_record_file, files)):  # their schemas may come first
+    if holds_records(path):
         return "records"
     head = [line[:100_000] for line in islice(lines_of(first, encoding), _HEAD_LINES)]
     start = "".join(head).lstrip()
@@ -48,7 +47,16 @@ def kind_of(path: Path, encoding: str) -> str:
     return "glue" if has_pairs(path, encoding) else "texts"
 
 
-def is_record_file(path: Path) -> bool:
+def holds_records(path: Path) -> bool:
+    return any(map(_is_record_file, _first_files(path)))  # their schemas may come first
+
+
+def _first_files(path: Path) -> list[Path]:
+    files = [file for file in sorted(path.rglob("[!.]*")) if not is_note(file)] if path.is_dir() else [path]
+    return list(islice(filter(Path.is_file, files), _FIRST_FILES))
+
+
+def _is_record_file(path: Path) -> bool:
     """By its name, or because it starts with a 64-bit length, whose upper bytes no text has."""
     with path.open("rb") as stream:
         start = stream.read(8)
