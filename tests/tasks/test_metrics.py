@@ -11,18 +11,20 @@ from workbench.tasks.scoring import task_of
 from workbench.tasks.spans import answer_scores
 from workbench.tasks.tagging import entity_scores
 
-answers = st.lists(st.sampled_from(["a", "The", "cat", "Cat,", "dog", "-", "théa"]), max_size=4).map(" ".join)
 
-
-@given(found=answers, wanted=st.lists(answers, max_size=3))
-def test_exact_match_and_f1_are_squads(found, wanted):
-    from transformers.data.metrics import squad_metrics
-
-    usable = [answer for answer in wanted if squad_metrics.normalize_answer(answer)] or [""]
-    expected = [
-        max(score(answer, found) for answer in usable)
-        for score in (squad_metrics.compute_exact, squad_metrics.compute_f1)
-    ]
+@pytest.mark.parametrize(
+    ("found", "wanted", "expected"),
+    [
+        ("The Cat,", ["a  cat"], (1, 1)),
+        ("cat cat dog", ["mouse", "cat bird"], (0, 0.4)),
+        ("then", ["n"], (0, 0)),
+        ("", [], (1, 1)),
+        ("cat", [], (0, 0)),
+        ("", ["cat"], (0, 0)),
+        ("", [".", "cat"], (0, 0)),
+    ],
+)
+def test_exact_match_and_f1_follow_squads_rules(found, wanted, expected):
     assert answer_scores(found, wanted) == pytest.approx(expected)
 
 

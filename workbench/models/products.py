@@ -21,7 +21,10 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`."""
     if not _suits_convolution(rows):
         return functional.linear(rows, weight, bias)
-    return _as_rows(functional.conv2d(_as_image(rows), weight[:, :, None, None], bias))
+    # By name, because `conv2d` passes oneDNN over when there is one thread, as under torchrun.
+    return _as_rows(
+        torch.mkldnn_convolution(_as_image(rows), weight[:, :, None, None], bias, (0, 0), (1, 1), (1, 1), 1)
+    )
 
 
 def matmul(rows: Tensor, matrix: Tensor) -> Tensor:

@@ -87,10 +87,10 @@ def ptb_cpu() -> LanguageRecipe:
         pretrain=Pretraining(
             embedding=256,
             hidden=256,
-            epochs=20,
+            epochs=18,
             lr=1.2e-2,
             ratio=100,
-            drop_mult=1.5,
+            drop_mult=1.4,
             wd=0.1,
             alpha=1,
             beta=1,
