@@ -49,10 +49,13 @@ def test_classify_over_folds_refuses_a_model_that_has_read_them(cli, demo, sampl
     assert len(cli("predict", tmp_path, sample / "test.csv").out.splitlines()) == 101
 
 
-def test_finetune_and_classify_hold_out_the_same_rows(cli, demo, sample, reviews, tmp_path):
-    cli("finetune", demo / "lm", sample / "train.csv", "--out", tmp_path)
-    train, valid = reviews.split()
-    assert was_seen(wb.load(tmp_path), valid).tolist() == valid.also_in(train).tolist()
+def test_classify_validates_on_the_rows_that_finetune_held_out(cli, demo, sample, reviews, tmp_path):
+    cli("finetune", demo / "lm", sample / "train.csv", "--out", tmp_path / "lm")
+    result = cli(
+        "classify", tmp_path / "lm", sample / "train.csv", "--out", tmp_path / "c", "--epochs", 1, "--json"
+    ).json
+    unseen = ~was_seen(wb.load(tmp_path / "lm"), reviews)
+    assert 30 < result["n_documents"] == unseen.sum() and not was_seen(wb.load(tmp_path / "c"), reviews[unseen]).any()
 
 
 def test_both_directions_make_one_classifier_that_averages(cli, sample, tmp_path):

@@ -42,7 +42,7 @@ class Order:
 
     def epoch(self, number: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each batch's rows, and which of them are not repeats. Epochs are cut from pass after pass."""
-        current, places, rows = -1, np.empty(0), np.empty(0)
+        current, places, rows = -1, np.arange(0), np.arange(0)
         for step in range(number * len(self), (number + 1) * len(self)):
             pass_number, index = divmod(step, self.steps_per_pass)
             if pass_number != current:

@@ -1,6 +1,7 @@
 """demo, pretrain, finetune, classify and ulmfit."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ def pretrain(arguments: Arguments) -> None:
 
 
 def finetune(arguments: Arguments) -> None:
-    """Adapt a language model to your text. Labels only stratify the validation rows."""
+    """Adapt a language model to your text. Labels are ignored."""
     from workbench.corpus.corpus import training_text
 
     if is_hugging_face(arguments.lm):
@@ -96,7 +97,7 @@ def finetune(arguments: Arguments) -> None:
 
     def read(tokenizer: Any) -> tuple[Any, Any]:
         first, *others = (wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files)
-        train, valid = first.split(seed=settings.seed)  # the rows that `classify` holds out too
+        train, valid = replace(first, labels=None).split(seed=settings.seed)
         text = training_text(train, others, held_out=[valid])
         return text if arguments.limit is None else text.sample(arguments.limit, settings.seed), valid
 
@@ -106,10 +107,12 @@ def finetune(arguments: Arguments) -> None:
 
 def classify(arguments: Arguments) -> None:
     """Train a classifier on top of a language model."""
+    from workbench.recipes.seen_texts import split_for
+
     settings, lm = settings_from(arguments, Classifying), _load_lm(arguments)
     reviews, test = _read_labelled(arguments, lm.tokenizer, settings.seed)
     if arguments.folds is None:
-        train, valid = reviews.labelled().split(seed=settings.seed)
+        train, valid = split_for(lm, reviews.labelled(), settings.seed)
         result = wb.classify(lm, train, valid, _output(arguments), settings, test=test)
     else:
         result = wb.cross_validate(lm, reviews, _output(arguments), settings, folds=arguments.folds)

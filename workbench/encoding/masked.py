@@ -84,7 +84,9 @@ def _masked(
     draws = generator.random(is_chosen.sum())
     others = generator.choice(np.setdiff1d(np.arange(pieces.size), pieces.special_ids), len(draws))
     ids[is_chosen] = np.select(
-        [draws < _SHARE_MASKED, draws < _SHARE_MASKED + _SHARE_RANDOM], [pieces.mask_id, others], ids[is_chosen]
+        [draws < _SHARE_MASKED, draws < _SHARE_MASKED + _SHARE_RANDOM],
+        [np.asarray(pieces.mask_id), others],
+        ids[is_chosen],
     )
     named = {
         "input_ids": ids,

@@ -45,7 +45,7 @@ def fresh_streams(documents: Ragged, backwards: bool) -> Ragged:
 
     def as_read(ids: np.ndarray) -> np.ndarray:
         ids = ids[::-1] if backwards else ids
-        return np.roll(ids, -1) if len(ids) and ids[0] == EOS_ID != ids[-1] else ids
+        return np.roll(ids, -1) if len(ids) and ids[0] == EOS_ID and (backwards or ids[-1] != EOS_ID) else ids
 
     return Ragged.from_rows(np.concatenate([[EOS_ID], as_read(ids)]) for ids in documents)
 

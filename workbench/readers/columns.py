@@ -156,7 +156,8 @@ def _recurs(rows: list[Row], position: int) -> bool:
 def _choose_columns(table: _Table, layout: Layout, needs_labels: bool) -> tuple[list[int], list[int], int | None]:
     """The positions of the text columns, the label columns and the validation column."""
     texts = [_position(table, column) for column in _listed(layout.text)]
-    label, *more_labels = [_position(table, column) for column in _listed(layout.label)] or [None]
+    labels_asked = [_position(table, column) for column in _listed(layout.label)]
+    label, more_labels = next(iter(labels_asked), None), labels_asked[1:]
     valid = _named(table, _VALID_NAMES, "validation", {*texts, label})
     if not texts and (named := _named(table, _TEXT_NAMES, "text", {label})) is not None:
         texts = [named]

@@ -70,7 +70,7 @@ def new_recurrent(
     """The words of `train` that occur twice join the vocabulary."""
     if spec.name in UNLABELLED:
         raise WorkbenchError(f"{spec.name} is for Hugging Face models; name one, or use pretrain or finetune for ours")
-    backward = backward or (backward_twin(model) if isinstance(model, str | os.PathLike) else None)
+    backward = backward or (backward_twin(os.fspath(model)) if isinstance(model, str | os.PathLike) else None)
     source = _text_model(model, encoder)
     other = None if backward is None else _text_model(backward, encoder)
     if source.reading.backwards or (other is not None and not other.reading.backwards):
@@ -104,7 +104,7 @@ def new_recurrent(
 
 
 def _text_model(source: Any, encoder: str | type | None) -> TextModel:
-    model = load(source, encoder=encoder).model if isinstance(source, str | os.PathLike) else source
+    model = load(os.fspath(source), encoder=encoder).model if isinstance(source, str | os.PathLike) else source
     model = model if isinstance(model, torch.nn.Module) else model.model
     if not isinstance(model, TextModel):
         raise WorkbenchError(

@@ -81,8 +81,8 @@ def _recognised(rows: list[Row], layout: Layout) -> tuple[Layout, Column | None]
         return replace(layout, header=False, text=3, label=1), None
     is_text = [2 * sum(" " in cell.strip() for cell in column) > len(column) for column in columns]
     if len(columns) == 3 and sum(is_text) == 2:
-        first, second = (position for position in range(3) if is_text[position])
-        return replace(layout, text=first, label=is_text.index(False)), second
+        left, right = (position for position in range(3) if is_text[position])
+        return replace(layout, text=left, label=is_text.index(False)), right
     return layout, None
 
 
