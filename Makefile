@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test notebooks lint gpu-check
 
 demo: .venv/.base
 	$(BIN)/workbench demo
 
 test: .venv/.extras
 	$(BIN)/pytest
+
+notebooks: .venv/.extras
+	$(BIN)/pytest -m notebook
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

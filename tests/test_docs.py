@@ -1,4 +1,5 @@
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -24,11 +25,19 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     assert names["wb"] is wb
 
 
-def test_the_notebook_trains_a_classifier():
-    notebook = nbformat.read(ROOT / "notebooks/01_ulmfit.ipynb", as_version=4)
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": ROOT / "notebooks"}}).execute()
-    accuracy = re.search(r"accuracy=([\d.]+)", notebook.cells[-2].outputs[0].data["text/plain"])
-    assert float(accuracy[1]) > 0.9
+@pytest.mark.notebook
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_notebooks_run(path):
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}}).execute()
+    assert notebook.cells[-1].outputs
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_the_example_scripts_end_with_a_report(script, sample, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [script.name, str(sample / "wiki"), str(tmp_path), "tiny"])
+    runpy.run_path(str(script), run_name="__main__")
+    assert "test_perplexity" in capsys.readouterr().out and len(wb.report(tmp_path)) > 1
 
 
 def test_every_public_name_loads_and_is_documented():

@@ -1,6 +1,7 @@
 """Writes that either happen whole or leave the old contents in place."""
 
 import json
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -32,7 +33,16 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+        draft.write_text(json.dumps(finite(value), indent=2) + "\n", encoding="utf-8")
+
+
+def finite(value: Any) -> Any:
+    """JSON has no infinity or NaN."""
+    if isinstance(value, dict):
+        return {name: finite(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def remove_drafts(folder: Path) -> None:

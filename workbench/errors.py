@@ -44,3 +44,8 @@ def refuse_settings(subject: str, **settings: object) -> None:
     for name, value in settings.items():
         if value:
             raise WorkbenchError(f"{name} does not apply to {subject}; leave it out")
+
+
+def check_version(source: object, found: int, known: int) -> None:
+    if found > known:
+        raise WorkbenchError(f"{source} is in format {found}, and this workbench reads up to {known}; upgrade it")

@@ -64,7 +64,7 @@ def test_the_table_keeps_our_figures_apart_from_the_published_ones(tmp_path):
     row = next(line.split() for line in repr(result).splitlines() if line.startswith("perplexity"))
     assert row[1:] == [f"{result['perplexity']:.2f}", "±", f"{result['perplexity_deviation']:.2f}", "65.50"]
     assert "never run this recipe at full size" in repr(result) and "pretrain_clip was 0.5, not 0.12" in repr(result)
-    assert json.loads((tmp_path / "result.json").read_text())["format_version"] == 1
+    assert wb.report(tmp_path).test_perplexity_deviation[0] == result["perplexity_deviation"]
     assert values[0] != values[1] and wb.load(tmp_path / "seed-1/lm")
 
 

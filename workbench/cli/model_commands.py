@@ -14,10 +14,11 @@ from workbench.cli.options import (
     given,
     settings_from,
 )
-from workbench.cli.printing import print_result, print_spreadsheet, print_table
+from workbench.cli.printing import print_result, print_table
 from workbench.errors import WorkbenchError, refuse_settings
 from workbench.pretrained import is_hugging_face
 from workbench.readers.records import Layout
+from workbench.runs.tables import as_spreadsheet
 
 _CACHE_OPTIONS = {"window": int, "theta": float, "weight": float}
 _DYNAMIC_OPTIONS = {"segment": int, "rate": float, "decay": float, "eps": float}
@@ -102,12 +103,8 @@ def predict(arguments: Arguments) -> None:
     if arguments.json:
         print_result({"predictions": table.to_dict("records")}, as_json=True)
     else:
-        print_spreadsheet(
-            [
-                table.columns,
-                *table.map(lambda cell: " ".join(cell) if isinstance(cell, list) else cell).itertuples(index=False),
-            ]
-        )
+        cells = table.map(lambda cell: " ".join(cell) if isinstance(cell, list) else cell)
+        print(as_spreadsheet([table.columns, *cells.itertuples(index=False)]), end="")
 
 
 def generate(arguments: Arguments) -> None:

@@ -7,6 +7,7 @@ import workbench as wb
 from workbench.cli.options import Arguments, add_command, add_encoder_option, add_settings, given
 from workbench.cli.printing import print_result, print_table
 from workbench.readers.records import Layout
+from workbench.runs.record import write_record
 
 _TOKENIZERS = (
     "moses, multifit, whitespace, words, characters or fastai (default: moses, or words if it lacks the language)"
@@ -73,7 +74,9 @@ def inspect(arguments: Arguments) -> None:
 def prepare(arguments: Arguments) -> None:
     """Turn raw articles into a corpus folder, without duplicates and split by article."""
     options = {name: getattr(arguments, name) for name in ("lang", "tokenizer", "max_tokens", "seed")}
-    print_result(wb.prepare(arguments.source, arguments.out, **options, **given(arguments, Layout)), arguments.json)
+    result = wb.prepare(arguments.source, arguments.out, **options, **given(arguments, Layout))
+    write_record(Path(arguments.out).expanduser(), settings=options, result=result)
+    print_result(result, arguments.json)
 
 
 def cache(arguments: Arguments) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from workbench.corpus import cache
 from workbench.corpus.labels import class_names, label_lists, stratified_choice, stratified_folds
 from workbench.corpus.summary import Summary
 from workbench.corpus.tokenizer import Tokenizer
@@ -36,6 +37,7 @@ class Corpus:
     is_valid: np.ndarray | None = None
     multi_label: bool = False
     cache_key: str | None = None
+    source_hash: str | None = None  # of the whole source, whichever of its documents these are
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -187,6 +189,7 @@ def concatenate(corpora: Sequence[Corpus]) -> Corpus:
         tokens=Tokens.concatenate([corpus.tokens for corpus in corpora]),
         tokenizer=first.tokenizer,
         name=" + ".join(corpus.name for corpus in corpora),
+        source_hash=cache.key([corpus.source_hash for corpus in corpora]) if first.source_hash else None,
         rows=np.concatenate([corpus.rows for corpus in corpora]),
         n_bytes=np.concatenate([corpus.n_bytes for corpus in corpora]),
         raw_texts=None if first.raw_texts is None else pa.concat_arrays([corpus.texts for corpus in corpora]),

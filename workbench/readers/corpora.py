@@ -70,16 +70,17 @@ def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bo
     if path is not None and (layout.format or not path.is_dir()):
         # The suffixes choose the format, so they count as a setting.
         contents = [digest_of(path), path.suffixes[-2:], asdict(layout), needs_labels]
-        batches = file_records(path, layout, needs_labels)
+        batches, source_hash = file_records(path, layout, needs_labels), str(contents[0])
     else:
         records = other_records(path or source, name, layout, needs_labels)
         contents, batches = (
             [records.texts, list(records.rows), records.labels, records.is_valid, records.multi_label],
             [records],
         )
+        source_hash = cache.key(contents)
     key = cache.key(contents, tokenizer.settings()) if tokenizer.cacheable else None
     arrays = cache.cached("tokens", key, f"{name}, {tokenizer}", lambda: tokenize_records(batches, tokenizer, name))
-    corpus = corpus_from(arrays, tokenizer, name, key)
+    corpus = replace(corpus_from(arrays, tokenizer, name, key), source_hash=source_hash)
     if needs_labels and not len(corpus):
         raise WorkbenchError(f"{name} has no rows of data")
     return corpus

@@ -10,22 +10,24 @@ from typing import Any
 from fastai.callback.progress import ProgressCallback
 
 from workbench.atomic import write_json
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, check_version
 from workbench.recipes.settings import Output
-from workbench.saved.folder import check_version, refuse_to_replace_a_model, write_model
+from workbench.runs.record import RECORD, read_record, scores_of, write_record
+from workbench.saved.folder import refuse_to_replace_a_model, write_model
 from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, remove_checkpoints, sole_writer
 from workbench.training.distributed import Ranks
+from workbench.training.during_fits import DuringFits
 from workbench.training.learner import TextLearner
 from workbench.training.progress import StderrProgress
 
 FORMAT_VERSION = 1
-RECORD = "stage.json"
+STATE = "stage.json"
 
 
 def check_free(output: Output) -> None:
     """Refuse a folder whose contents the user has not asked to resume or to replace."""
     folder = Path(output.folder)
-    if output.overwrite or (output.resume and (folder / RECORD).exists()):
+    if output.overwrite or (output.resume and (folder / STATE).exists()):
         return
     refuse_to_replace_a_model(folder)
     if (folder / CHECKPOINT).exists():
@@ -37,13 +39,13 @@ def claim(output: Output, ranks: Ranks) -> dict[str, Any]:
     folder, record = Path(output.folder), {}
     if ranks.is_first:
         check_free(output)
-        if output.resume and (folder / RECORD).exists():
-            record = json.loads((folder / RECORD).read_bytes())
-            check_version(folder / RECORD, record["format_version"], FORMAT_VERSION)
+        if output.resume and (folder / STATE).exists():
+            record = json.loads((folder / STATE).read_bytes())
+            check_version(folder / STATE, record["format_version"], FORMAT_VERSION)
         else:  # an old model stays until the new one is ready
             record = {"format_version": FORMAT_VERSION, "settings": None, "figures": {}, "finished": False}
             remove_checkpoints(folder)
-            write_json(folder / RECORD, record)
+            write_json(folder / STATE, record)
     return ranks.collect(record)[0]
 
 
@@ -76,7 +78,7 @@ class Figures:
 
     def _store(self) -> None:
         if self.ranks.is_first:
-            write_json(self.folder / RECORD, self.record)
+            write_json(self.folder / STATE, self.record)
         self.ranks.collect(None)
 
 
@@ -84,11 +86,15 @@ class Stage(Figures):
     """A learner at work in its folder."""
 
     def __init__(self, output: Output, learn: TextLearner, settings: dict[str, Any]) -> None:
-        super().__init__(output, learn.ranks, settings)
+        super().__init__(output, learn.ranks, settings | learn.describe())
+        self.settings = settings
         self.learn, self.is_resuming, self.was_finished = learn, output.resume, self.is_finished
         self.checkpoint = Checkpoint(self.folder, resume=True, seconds=output.checkpoint_seconds)
         learn.remove_cb(ProgressCallback)
         learn.add_cbs([self.checkpoint, StderrProgress(self.folder.name)])
+        if not self.is_finished and not output.overwrite:  # an old model keeps its record until it is replaced
+            learn.add_cb(_Recording(self))
+            self.record_run()
 
     @property
     def resumed_from_step(self) -> int:
@@ -97,8 +103,33 @@ class Stage(Figures):
     def finish(self, more_files: dict[str, bytes] | None = None, **figures: Any) -> None:
         write_model(self.learn.model, self.folder, overwrite=True, more_files=more_files or {})
         self.figures.update(figures, steps=self.learn.n_steps, precision=self.learn.precision)
+        self.record_run()
         self.record["finished"] = True
         self._store()
+
+    def record_run(self) -> None:
+        facts = self.learn.history.facts()
+        own = {name: value for name, value in self.settings.items() if value is not None}
+        facts["settings"] = {name: value for name, value in facts["settings"].items() if name != "dropouts"} | own
+        write_record(self.folder, finished=False, **facts)
+
+    def record_result(self, result: dict[str, Any], test: dict[str, Any] | None) -> None:
+        """A resumed run that had finished keeps its curves and its time."""
+        if self.ranks.is_first and (self.folder / RECORD).exists():
+            record = read_record(self.folder)
+            record["data"] |= {"test": test} if test else {}
+            write_json(self.folder / RECORD, record | {"finished": True, "scores": scores_of(result), "result": result})
+
+
+class _Recording(DuringFits):
+    order = 101  # after the checkpoint
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        self._stage = stage
+
+    def after_epoch(self) -> None:
+        self._stage.record_run()
 
 
 @contextmanager

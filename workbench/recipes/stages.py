@@ -1,13 +1,14 @@
 """ULMFiT's stages. Each trains, saves a model folder, and returns its figures."""
 
 import math
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from workbench.corpus import cache
 from workbench.corpus.corpus import Corpus
+from workbench.corpus.examples import Examples
 from workbench.corpus.summary import Summary
 from workbench.corpus.vocab import Vocab
 from workbench.evaluation.baselines import baselines
@@ -18,12 +19,12 @@ from workbench.recipes.fitting import fit_classifier, fit_language_model, make_c
 from workbench.recipes.seen_texts import seen_file
 from workbench.recipes.settings import Classifying, Finetuning, LanguageTraining, Output, Pretraining, Training
 from workbench.recipes.stage_folder import Figures, Stage, stage
+from workbench.runs.record import scores_of, write_record
 from workbench.saved.folder import load, save
 from workbench.saved.loaded import Loaded, ensemble
 from workbench.text.simple import Characters
 from workbench.training.distributed import join
 from workbench.training.learner import TextLearner
-from workbench.training.snapshot import describe_learner
 from workbench.training.transfer import checksum_of
 
 Out = str | Path | Output
@@ -100,7 +101,12 @@ def combine(
         run, scored, lambda: _class_figures(combined.model, train, scored, settings), settings.baselines
     )
     valid_accuracy = run.measure("valid_accuracy", lambda: evaluate(combined.model, valid, settings.device).accuracy)
-    return Summary(split="test" if test else "valid", **headline, valid_accuracy=valid_accuracy, model=str(run.folder))
+    result = Summary(split="test" if test else "valid", **headline, valid_accuracy=valid_accuracy)
+    size = sum(parameter.numel() for parameter in combined.model.parameters())
+    write_record(
+        run.folder, settings={"members": len(members)}, scores=scores_of(result), result=result, parameters=size
+    )
+    return Summary(result, model=str(run.folder))
 
 
 def _train_language_model(
@@ -137,7 +143,7 @@ def _target_vocab(known: Vocab, train: Corpus, settings: Finetuning) -> Vocab:
 
 def open_stage(out: Out, learn: TextLearner, settings: Training) -> Any:
     chosen = {name: value for name, value in asdict(settings).items() if name not in ("device", "encoder", "baselines")}
-    return stage(as_output(out), learn, chosen | describe_learner(learn))
+    return stage(as_output(out), learn, chosen)
 
 
 def _validation_figures(learn: TextLearner, settings: Training) -> list[float]:
@@ -167,10 +173,15 @@ def measure_on(run: Figures, corpus: Corpus, score: Callable[[], dict[str, Any]]
     return run.measure(f"scores {identity[:12]}", score)
 
 
-def stage_result(run: Stage, test: Sized | None, headline: dict[str, Any]) -> Summary:
+def stage_result(run: Stage, test: Corpus | Examples | None, headline: dict[str, Any]) -> Summary:
     result = Summary(split="test" if test else "valid", **headline)
     result.update({name: value for name, value in run.figures.items() if not isinstance(value, dict)})
+    run.record_result(result, test and {"name": test.name, "source": _hash_of(test), "documents": len(test)})  # type: ignore[arg-type]
     result["model"] = str(run.folder)
     if run.is_resuming:
         result["resumed_from_step"] = run.resumed_from_step
     return result
+
+
+def _hash_of(rows: Corpus | Examples) -> str:
+    return rows.digest if isinstance(rows, Examples) else rows.source_hash or cache.key(rows.texts.to_pylist())

@@ -1,5 +1,6 @@
 """Training and scoring a task model, from examples to a saved folder."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from workbench.models.transformer_task import TransformerTask
 from workbench.recipes.fitting import averaging_of, fit, pick
 from workbench.recipes.settings import TaskTraining
 from workbench.recipes.stages import Out, as_output, open_stage, stage_result
-from workbench.saved.folder import load
+from workbench.runs.record import scores_of, write_record
+from workbench.saved.folder import SETTINGS, load
 from workbench.saved.loaded_task import LoadedTask
 from workbench.tasks.scoring import UNLABELLED, TaskModel, encoded_for, outputs_of, task_of
 from workbench.tasks.sources import whole_documents
@@ -92,7 +94,18 @@ def score_task(model: LoadedTask, test: Examples | Corpus, out: Out | None = Non
             f"{output.folder} holds predictions; choose another folder, or set overwrite (--overwrite)"
         )
     rows = encoded_for(model.model, test)
-    return Summary(split="test", **_scores(model.model, rows, rows, output and Path(output.folder), device))
+    result = Summary(split="test", **_scores(model.model, rows, rows, output and Path(output.folder), device))
+    if output and not Path(output.folder, SETTINGS).exists():  # a model's own record stays
+        settings = {
+            "model": str(model.folder or getattr(getattr(model.model, "net", None), "name_or_path", "")),
+            **asdict(model.model.spec),
+        }
+        data = {"test": {"name": rows.name, "source": Examples.of(test).digest, "documents": len(rows)}}
+        size = sum(parameter.numel() for parameter in model.model.parameters())
+        write_record(
+            Path(output.folder), settings=settings, data=data, scores=scores_of(result), result=result, parameters=size
+        )
+    return result
 
 
 def finetune_causal(

@@ -14,6 +14,7 @@ from workbench.recipes.seen_texts import was_seen
 from workbench.recipes.settings import Classifying, Finetuning, Pretraining
 from workbench.recipes.stages import Out, as_output, classify
 from workbench.recipes.transfer import Method, Start, Task, add_transfer
+from workbench.runs.record import scores_of
 from workbench.saved.folder import load
 from workbench.saved.loaded import Loaded
 
@@ -68,6 +69,8 @@ def ulmfit(
     result.update({name: step.result for name, step in steps.items()})
     if test is not None:
         result["test_texts_also_in_train"] = int(test.also_in(reviews).sum())
+    first = scores_of(steps["lm"].result) if "lm" in steps else {}
+    plan.record(steps, result, scores=first | scores_of(scores))
     return Summary(result | resumed)
 
 
@@ -87,7 +90,9 @@ def cross_validate(
     whole = add(".", Task.of(rows, None, [], settings.seed))
     fold_steps = [add(name, task) for name, task in _fold_tasks(rows, folds, [], settings.seed).items()]
     resumed = plan.run(settings.device)
-    return Summary(_over_folds(fold_steps) | {"model": whole.result["model"]} | resumed)
+    result = _over_folds(fold_steps)
+    plan.record({"classifier": whole}, result, scores=scores_of(result))
+    return Summary(result | {"model": whole.result["model"]} | resumed)
 
 
 def _fold_tasks(rows: Corpus, folds: int | None, extras: Sequence[Corpus], seed: int) -> dict[str, Task]:

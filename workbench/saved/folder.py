@@ -14,7 +14,7 @@ from safetensors import torch as safetensors
 from workbench.atomic import replacing
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.vocab import Vocab
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, check_version
 from workbench.launch import is_first_process
 from workbench.models.architectures import BUILT_IN, encoder_name
 from workbench.models.classifier import Classifier, Ensemble, Head
@@ -44,11 +44,6 @@ def refuse_to_replace_a_model(folder: Path) -> None:
         raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
 
 
-def check_version(source: Path, found: int, known: int) -> None:
-    if found > known:
-        raise WorkbenchError(f"{source} is in format {found}, and this workbench reads up to {known}; upgrade it")
-
-
 def model_settings(model: Savable) -> dict[str, Any]:
     """With the vocabulary, all that it takes to build the model again."""
     if isinstance(model, Ensemble):
@@ -71,10 +66,7 @@ def model_settings(model: Savable) -> dict[str, Any]:
 
 
 def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
-    """Save one of our learners or models. A model that is already in `folder` is replaced only with `overwrite`.
-
-    Under torchrun, every rank calls this and the first one writes.
-    """
+    """The model alone, without a record of its run."""
     model = learner if isinstance(learner, torch.nn.Module) else learner.model
     if not isinstance(model, Savable):
         raise WorkbenchError(f"save takes the workbench's own models, not a {type(model).__name__}; use learn.save")

@@ -99,8 +99,12 @@ class LoadedClassifier(Loaded[Classifier | Ensemble]):
 
     def evaluate(self, source: Source | Corpus, *, device: Device = None, **layout: Any) -> ClassScores:
         """Accuracy, F1 scores and mean loss on labelled documents."""
+        return prediction.evaluate(self.model, self.read_labelled(source, **layout), device)
+
+    def read_labelled(self, source: Source | Corpus, **layout: Any) -> Corpus:
+        """The source's labelled documents, read with this model's tokenizer."""
         corpus = source if isinstance(source, Corpus) else read_labelled(source, self.require_tokenizer(), **layout)
-        return prediction.evaluate(self.model, corpus, device)
+        return corpus.labelled()
 
 
 def ensemble(*classifiers: Any) -> LoadedClassifier:

@@ -1,40 +1,16 @@
 """Which weights a fit ends with: an average of its steps', or those of its best epoch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
-from fastai.callback.core import Callback
 from torch import Tensor
 
 from workbench.errors import require_at_least
 from workbench.settings import check_shares
+from workbench.training.during_fits import DuringFits
 
 
-class _DuringFits(Callback):
-    """fastai also sends fit events for `lr_find`, `validate` and `get_preds`. These callbacks sit those out."""
-
-    _is_active = False
-
-    @contextmanager
-    def around_fit(self) -> Iterator[None]:
-        self._is_active = True
-        try:
-            yield
-        finally:
-            self._is_active = False
-
-    def __call__(self, event_name: str) -> None:
-        if self._is_active:
-            super().__call__(event_name)
-
-    def _history(self, figure: str) -> list[float]:
-        column = list(self.recorder.metric_names[1:]).index(figure)
-        return [row[column] for row in self.recorder.values]
-
-
-class WeightAveraging(_DuringFits):
+class WeightAveraging(DuringFits):
     """Averages the weights after each step, from the share `start` of a fit on. Each fit starts a new average.
 
     Validation, whatever runs after an epoch, and the end of the fit see the average. Training goes on from its own
@@ -102,11 +78,11 @@ class NonMonotonicAveraging(WeightAveraging):
     def _has_started(self) -> bool:
         if self.n_averaged:
             return True
-        losses, interval = self._history("valid_loss"), self.settings["interval"]
+        losses, interval = self.by_epoch("valid_loss"), self.settings["interval"]
         return len(losses) > interval + 1 and losses[-1] > min(losses[: -1 - interval])
 
 
-class KeepBest(_DuringFits):
+class KeepBest(DuringFits):
     """Ends a fit with the weights of the epoch that was best by `monitor`, in this fit or an earlier one."""
 
     order = 61  # after the recorder, and before early stopping
@@ -118,7 +94,7 @@ class KeepBest(_DuringFits):
         self._best: dict[str, Any] = {"merit": -float("inf"), "weights": None}
 
     def after_epoch(self) -> None:
-        merit = self._sign * self._history(self.settings["monitor"])[-1]
+        merit = self._sign * self.by_epoch(self.settings["monitor"])[-1]
         if merit >= self._best["merit"]:
             weights = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
             self._best = {"merit": merit, "weights": weights}

@@ -16,8 +16,7 @@ from fastai.callback.tracker import EarlyStoppingCallback
 from filelock import FileLock, Timeout
 
 from workbench.atomic import remove_drafts, replacing
-from workbench.errors import WorkbenchError, require_at_least
-from workbench.saved.folder import check_version
+from workbench.errors import WorkbenchError, check_version, require_at_least
 from workbench.training import snapshot
 from workbench.training.distributed import Ranks
 from workbench.training.learner import Position

@@ -49,6 +49,10 @@ class ExampleSet:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def origin(self) -> dict[str, Any]:
+        source = replace(self.rows.raw or self.rows, chosen=None).digest
+        return {"name": self.rows.name, "source": source, "checksum": self.checksum(), "documents": len(self)}
+
     def checksum(self) -> str:
         return self.rows.digest[:16]
 

@@ -28,8 +28,10 @@ from workbench.evaluation.exactness import full_precision
 from workbench.memory import release_unused, reusing_memory
 from workbench.models.text_model import TextModel
 from workbench.models.transformer_task import TransformerTask
+from workbench.saved.folder import model_settings
 from workbench.settings import check_step_choices
 from workbench.training.accumulation import GlobalAccumulation
+from workbench.training.history import History
 from workbench.training.loaders import Loader
 from workbench.training.optimizer import FusedOptimizer
 from workbench.training.recorder import STEPS_BETWEEN_WAITS, ExactRecorder
@@ -54,6 +56,10 @@ def native_precision(device: torch.device) -> str:
     return "bfloat16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
 
 
+def _name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
 class TextLearner(Learner):
     """Other keywords are those of fastai's `Learner`. Its `opt_func` replaces `optimizer`."""
 
@@ -74,7 +80,7 @@ class TextLearner(Learner):
     ) -> None:
         check_step_choices(precision=precision, optimizer=optimizer)
         self.ranks = dls.train.ranks
-        callbacks = [TrainEvalCallback(), ExactRecorder(), *[ProgressCallback()] * self.ranks.is_first]
+        callbacks = [TrainEvalCallback(), ExactRecorder(), History(), *[ProgressCallback()] * self.ranks.is_first]
         if "opt_func" in options and clip:
             callbacks.append(GradientClip(clip))
         matrices = model.hidden_matrices() if optimizer == "muon" else []
@@ -104,6 +110,21 @@ class TextLearner(Learner):
         if not self.ranks.is_first:
             self.logger = lambda line: None
             torch.manual_seed(int(torch.randint(2**62, ())) + self.ranks.rank)  # its own dropout masks
+
+    def describe(self) -> dict[str, Any]:
+        """The data and settings, under the names that a refusal to resume will use."""
+        sampler = getattr(self.loss_func, "sampler", None)
+        return {
+            "training data": self.dls.train_ds.checksum(),
+            "validation data": self.dls.valid_ds.checksum(),
+            **self.dls.train.settings(),
+            **model_settings(self.model),
+            **self.settings,
+            "loss": _name_of(self.loss_func),
+            "opt_func": _name_of(getattr(self.opt_func, "func", self.opt_func)),
+            "samples": sampler.n_samples if sampler else 0,
+            "label_smoothing": getattr(self.loss_func, "smoothing", 0),
+        }
 
     def discriminative(self, lr: float, factor: float = 2.6) -> list[float]:
         """A rate per parameter group: `lr` for the last, and `factor` times less for each one before it."""

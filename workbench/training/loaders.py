@@ -43,6 +43,10 @@ class Loader(ABC):
         """The size of a whole batch, over all ranks."""
 
     @abstractmethod
+    def n_tokens_in(self, index: int, inputs: Batch) -> int:
+        """Likewise, without padding. `inputs` are this rank's."""
+
+    @abstractmethod
     def _columns(self, batch: Batch, predicted: Tensor | None) -> dict[str, list[str]]: ...
 
     def __iter__(self) -> Iterator[Batch]:
@@ -127,6 +131,9 @@ class SortedLoader(Loader):
 
     def n_rows_in(self, index: int) -> int:
         return len(self.plan()[index])
+
+    def n_tokens_in(self, index: int, inputs: Batch) -> int:
+        return int(self.lengths[self.plan()[index]].sum())
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"max_tokens": self.max_tokens}

@@ -11,38 +11,21 @@ from fastai.callback.tracker import TrackerCallback
 from fastai.callback.training import GradientAccumulation
 from fastcore.foundation import L
 
-from workbench.saved.folder import model_settings
 from workbench.training.learner import Position, TextLearner
 
 _SCHEDULE_POINTS = (0.0, 0.05, 0.2, 0.5, 0.8, 0.99)
 _FASTAI_STATE = {TrackerCallback: ("best", "wait"), GradientAccumulation: ("count",)}
 
 
-def describe_learner(learn: TextLearner) -> dict[str, Any]:
-    """A learner's data and settings, under the names that a refusal to resume will use."""
-    sampler = getattr(learn.loss_func, "sampler", None)
-    return {
-        "training data": learn.dls.train_ds.checksum(),
-        "validation data": learn.dls.valid_ds.checksum(),
-        **learn.dls.train.settings(),
-        **model_settings(learn.model),
-        **learn.settings,
-        "loss": _name_of(learn.loss_func),
-        "opt_func": _name_of(getattr(learn.opt_func, "func", learn.opt_func)),
-        "samples": sampler.n_samples if sampler else 0,
-        "label_smoothing": getattr(learn.loss_func, "smoothing", 0),
-    }
-
-
 def describe_fit(learn: TextLearner) -> dict[str, Any]:
-    """The same, with the length and the rates of the fit that is starting."""
+    """`learn.describe()`, with the length and the rates of the fit that is starting."""
     schedules = {name: rule for callback in learn._grab_cbs(ParamScheduler) for name, rule in callback.scheds.items()}
     names = [name for name in ("lr", "wd", "sqr_mom", "eps") if name in learn.opt.hypers[0]]
     hypers = {name: [hyper[name] for hyper in learn.opt.hypers] for name in names}
     hypers |= {name: [rule(point) for point in _SCHEDULE_POINTS] for name, rule in schedules.items()}
     accumulation = [callback.n_acc for callback in learn._grab_cbs(GradientAccumulation)]
     hypers |= {callback.name: callback.settings for callback in learn.cbs if "settings" in vars(callback)}
-    return plain(describe_learner(learn) | {"epochs": learn.n_epoch, **hypers, "gradient accumulation": accumulation})
+    return plain(learn.describe() | {"epochs": learn.n_epoch, **hypers, "gradient accumulation": accumulation})
 
 
 def capture(learn: TextLearner, position: Position) -> dict[str, Any]:
@@ -107,10 +90,6 @@ def plain(value: Any, device: torch.device | str = "cpu") -> Any:
     if isinstance(value, torch.Tensor):
         return value.as_subclass(torch.Tensor).detach().to(device)
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-
-
-def _name_of(function: Any) -> str:
-    return getattr(function, "__name__", type(function).__name__)
 
 
 def _callback_state(callback: Any) -> dict[str, Any]:

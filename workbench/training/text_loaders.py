@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -34,6 +35,12 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def origin(self) -> dict[str, Any]:
+        """For a run record: a hash of the source, and one of the ids that were taken from it."""
+        corpus, own = getattr(self.ids, "corpus", None), self.checksum()
+        name, source = ("ids", own) if corpus is None else (corpus.name, corpus.source_hash or own)
+        return {"name": name, "source": source, "checksum": own, "documents": len(self)}
 
     def checksum(self) -> str:
         arrays = [self.ids.flat, self.ids.offsets, *([] if self.targets is None else [self.targets])]
@@ -101,6 +108,9 @@ class StreamLoader(TextLoader):
     def n_rows_in(self, index: int) -> int:
         return self.n_rows
 
+    def n_tokens_in(self, index: int, inputs: Batch) -> int:
+        return self.n_rows * inputs[0].shape[1]
+
     def can_feed(self, ranks: Ranks) -> bool:
         return self.n_rows >= ranks.size
 
@@ -124,8 +134,8 @@ class DocumentLoader(SortedLoader, TextLoader):
     def dataset_of(ids: Ragged, targets: np.ndarray | None) -> Dataset:
         return Dataset(ids, ClassLoss(multi_label=targets is not None and targets.ndim > 1), targets)
 
-    @property
-    def lengths(self) -> np.ndarray:
+    @cached_property
+    def lengths(self) -> np.ndarray:  # type: ignore[override]
         return self.dataset.ids.lengths
 
     @property

@@ -6,19 +6,15 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from workbench.atomic import write_json
 from workbench.corpus.summary import Summary, as_table, mean_and_deviation
 from workbench.errors import require_at_least
-from workbench.launch import is_first_process
 from workbench.recipes.papers import catalogue
 from workbench.recipes.papers.data import shrunk
 from workbench.recipes.papers.recipe import Recipe
 from workbench.recipes.papers.steps import add_recipe
 from workbench.recipes.plan import Plan
 from workbench.recipes.stages import Out, as_output
-
-FORMAT_VERSION = 1
-RESULT = "result.json"
+from workbench.runs.record import scores_of
 
 
 class Reproduction(Summary):
@@ -71,8 +67,14 @@ def reproduce(
     result = Reproduction(recipe=about.name, **mean_and_deviation(runs), seeds=runs, **resumed)
     result.update(published=dict(about.published), source=about.source, differences=differences)
     result["seconds_since_resuming" if resumed.get("resumed_from_step") else "seconds"] = time.monotonic() - started
-    if is_first_process():
-        write_json(Path(plan.output.folder, RESULT), {"format_version": FORMAT_VERSION, **result})
+    settings = {
+        "recipe": about.name,
+        "smoke": smoke,
+        **{name: _plain(value) for name, value in recipe.settings().items()},
+    }
+    settings = {name: value for name, value in settings.items() if not (smoke and str(value).startswith(scratch))}
+    scores = {"scores": scores_of(result), "scores_by_seed": [*map(scores_of, runs)]}
+    plan.record(plan.named("lm", "classifier-forwards", "classifier"), result, settings=settings, **scores)
     return result
 
 
@@ -84,6 +86,10 @@ def _differences(recipe: Recipe, smoke: bool) -> list[str]:
     changed = {name: value for name, value in recipe.settings().items() if value != stock.get(name)}
     lines += [f"{name} was {value}, not {stock.get(name)}." for name, value in changed.items()]
     return [*lines, *about.differences]
+
+
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, type | Path) else value
 
 
 def _shown(name: str, value: float | None) -> str:

@@ -1,0 +1,24 @@
+"""Saving a model with the record of how it was trained."""
+
+from pathlib import Path
+from typing import Any
+
+from workbench.runs.record import write_record
+from workbench.saved import folder as model_folder
+
+
+def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
+    """Save one of our learners or models, with its record. A model in `folder` is replaced only with `overwrite`.
+
+    Under torchrun, every rank calls this and the first one writes.
+    """
+    written, model = model_folder.save(learner, folder, overwrite=overwrite), getattr(learner, "model", learner)
+    if hasattr(learner, "history"):
+        write_record(written, **learner.history.facts())
+    else:
+        write_record(
+            written,
+            settings=model_folder.model_settings(model),
+            parameters=sum(each.numel() for each in model.parameters()),
+        )
+    return written

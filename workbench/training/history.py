@@ -1,0 +1,90 @@
+"""What a learner has done over all its fits, for its run record."""
+
+import time
+from typing import Any
+
+import torch
+
+from workbench.training.during_fits import DuringFits
+from workbench.training.loaders import Loader
+
+_MOST_POINTS = 400
+_FINGERPRINTS = ("training data", "validation data", "vocabulary")  # these change with the seed that splits the data
+
+
+class History(DuringFits):
+    """`curves` has the smoothed training loss and the rate at evenly spaced steps, and each epoch's figures."""
+
+    order = 55  # after the recorder
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.curves: dict[str, list[Any]] = {"steps": [], "train_loss": [], "lr": [], "epochs": []}
+        self._totals: dict[str, Any] = {"spacing": 1, "tokens": 0, "training_seconds": 0.0, "seconds": 0.0, "fits": {}}
+
+    def before_fit(self) -> None:
+        self._since = time.monotonic()
+
+    def after_batch(self) -> None:
+        self._count_time(self.training)
+        if self.training and isinstance(self.dl, Loader):
+            self._totals["tokens"] += self.dl.n_tokens_in(self.iter, self.xb)
+
+    def after_epoch(self) -> None:
+        self._count_time(is_training=False)
+        recorder, curves = self.recorder, self.curves
+        recorder.bring_losses_to_host()
+        first, done = self.n_steps - len(recorder.losses) + 1, curves["epochs"][-1]["step"] if curves["epochs"] else 0
+        for step, (loss, lr) in enumerate(zip(recorder.losses, recorder.lrs, strict=True), first):
+            if step > done and step % self._totals["spacing"] == 0:
+                for name, value in {"steps": step, "train_loss": round(float(loss), 5), "lr": float(lr)}.items():
+                    curves[name].append(value)
+        while len(curves["steps"]) > _MOST_POINTS:
+            self._totals["spacing"] *= 2
+            kept = [index for index, step in enumerate(curves["steps"]) if step % self._totals["spacing"] == 0]
+            curves |= {name: [curves[name][index] for index in kept] for name in ("steps", "train_loss", "lr")}
+        figures = zip(recorder.metric_names[1:], recorder.values[-1], strict=False)
+        curves["epochs"].append(
+            {"step": self.n_steps} | {name: value for name, value in figures if isinstance(value, float)}
+        )
+        self._totals["fits"][str(self.n_fits)] = [self.epoch + 1, float(max(recorder.lrs, default=0))]
+
+    def facts(self) -> dict[str, Any]:
+        """The parts of a run record. The scores are those of the last validation."""
+        learn, totals = self.learn, self._totals
+        settings = {name: value for name, value in learn.describe().items() if name not in _FINGERPRINTS}
+        epochs, rates = zip(*totals["fits"].values(), strict=True) if totals["fits"] else ((), ())
+        last = self.curves["epochs"][-1] if self.curves["epochs"] else {}
+        device = learn.dls.device
+        return {
+            "settings": settings
+            | {"epochs": [*epochs], "lr": [float(f"{rate:.2g}") for rate in rates], "wd": learn.wd},
+            "data": {
+                role: dl.dataset.origin() for role, dl in [("train", learn.dls.train), ("valid", learn.dls.valid)]
+            },
+            "device": torch.cuda.get_device_name(device)
+            if device.type == "cuda"
+            else f"{device.type}, {torch.get_num_threads()} threads",
+            "peak_device_memory_bytes": torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None,
+            "parameters": sum(parameter.numel() for parameter in learn.model.parameters()),
+            "curves": self.curves,
+            "scores": {
+                f"valid_{name}": value
+                for name, value in last.items()
+                if name not in ("step", "train_loss", "valid_loss")
+            },
+            "seconds": totals["seconds"],
+            "tokens_per_second": totals["tokens"] / totals["training_seconds"] if totals["tokens"] else None,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"curves": self.curves, "totals": self._totals}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.curves, self._totals = state["curves"], state["totals"]
+
+    def _count_time(self, is_training: bool) -> None:
+        now = time.monotonic()
+        self._totals["seconds"] += now - self._since
+        self._totals["training_seconds"] += (now - self._since) * is_training
+        self._since = now
