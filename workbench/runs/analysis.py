@@ -109,7 +109,7 @@ def plot_confusion(classifier: LoadedClassifier, source: Any, **layout: Any) -> 
 
 
 def plot_loss_by_frequency(lm: LoadedLanguageModel | Sequence[LoadedLanguageModel], source: Any, train: Any) -> Plot:
-    """The mean loss on `source` of words, grouped by how often they occur in `train`. Several models get a line each."""
+    """The mean loss on `source` of words, by how often they occur in `train`. Several models get a line each."""
     plot, models = Plot(6, 4), lm if isinstance(lm, Sequence) else [lm]
     axes = plot.subplots()
     for number, model in enumerate(models, 1):
