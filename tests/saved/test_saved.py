@@ -17,6 +17,7 @@ def test_a_moved_folder_loads_whole_without_pickle(wiki, tmp_path):
     wb.save(learn, tmp_path / "a")
     lm = wb.load(shutil.move(tmp_path / "a", tmp_path / "b"))
     assert sorted(path.name for path in (tmp_path / "b").iterdir()) == [
+        "run.json",
         "settings.json",
         "vocab.json",
         "weights.safetensors",

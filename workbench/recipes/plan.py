@@ -50,7 +50,7 @@ class Plan:
         settings = {f"{name}.{key}": value for name, own in records.items() for key, value in own["settings"].items()}
         made_here = {f"{name}.pretrained" for name in list(records)[1:]}  # so they follow from the other settings
         last, folders = [*records.values()][-1], [step.folder for step in self._steps.values()]
-        whole = {
+        whole: dict[str, Any] = {
             "settings": {name: value for name, value in settings.items() if name not in made_here},
             "data": {f"{name} {role}": data for name, own in records.items() for role, data in own["data"].items()},
             "seconds": sum(read_record(folder).get("seconds", 0) for folder in folders if (folder / RECORD).exists()),

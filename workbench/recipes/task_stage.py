@@ -96,10 +96,8 @@ def score_task(model: LoadedTask, test: Examples | Corpus, out: Out | None = Non
     rows = encoded_for(model.model, test)
     result = Summary(split="test", **_scores(model.model, rows, rows, output and Path(output.folder), device))
     if output and not Path(output.folder, SETTINGS).exists():  # a model's own record stays
-        settings = {
-            "model": str(model.folder or getattr(getattr(model.model, "net", None), "name_or_path", "")),
-            **asdict(model.model.spec),
-        }
+        net: Any = getattr(model.model, "net", None)
+        settings = {"model": str(model.folder) if net is None else net.name_or_path, **asdict(model.model.spec)}
         data = {"test": {"name": rows.name, "source": Examples.of(test).digest, "documents": len(rows)}}
         size = sum(parameter.numel() for parameter in model.model.parameters())
         write_record(

@@ -64,7 +64,7 @@ def _as_text(cell: Any) -> Any:
 
 def _cells(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
     shown = _for_reading(rows)
-    return [[*map(escaped, line)] for line in [shown[0].keys(), *(row.values() for row in shown)]]
+    return [[*map(escaped, line)] for line in [[*shown[0]], *([*row.values()] for row in shown)]]
 
 
 def _for_reading(rows: Rows) -> list[dict[str, str]]:
