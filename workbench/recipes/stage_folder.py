@@ -110,6 +110,7 @@ class Stage(Figures):
     def record_run(self) -> None:
         facts = self.learn.history.facts()
         own = {name: value for name, value in self.settings.items() if value is not None}
+        own = {"lr": "default"} | own  # the curves have its value
         facts["settings"] = {name: value for name, value in facts["settings"].items() if name != "dropouts"} | own
         write_record(self.folder, finished=False, **facts)
 

@@ -98,7 +98,8 @@ def plot_confusion(classifier: LoadedClassifier, source: Any, **layout: Any) -> 
     plot = Plot(*[2.8 + min(0.45 * size, 9 + 0.05 * size)] * 2)
     axes = plot.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_xticks(range(size), names, rotation=45, ha="right", rotation_mode="anchor")
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(size), names, **slant if max(map(len, names)) > 4 else {})
     axes.set_yticks(range(size), names)
     axes.set(xlabel="predicted", ylabel="true")
     for (row, column), count in np.ndenumerate(counts) if size <= _MOST_NUMBERED_CLASSES else ():

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -18,6 +19,7 @@ _LIBRARIES = ("lm-workbench", "torch", "fastai", "numpy", "sacremoses", "sentenc
 def environment() -> dict[str, Any]:
     folder = Path.cwd()
     facts = {"command": command_line.get(), "working_folder": str(folder), "git_commit": _git_commit(folder)}
+    facts["written"] = datetime.now(UTC).isoformat()
     return facts | {"versions": _versions(), "peak_memory_bytes": _peak_memory()}
 
 

@@ -1,6 +1,7 @@
 """Plots of what records hold."""
 
 import io
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -57,7 +58,8 @@ def curves_of(records: Mapping[str, Record]) -> Plot:
     losses.set(xlabel="step", ylabel="loss", title="Training loss (lines) and validation loss (dots)")
     rates.set(xlabel="step", ylabel="learning rate", title="Rate of the last parameter group")
     title = f"the first {_MOST_CURVES} of {len(curves)}" if len(curves) > _MOST_CURVES else None
-    names = [as_label(Path(*Path(name).parts[-3:])) for name in list(curves)[:_MOST_CURVES]]
+    paths = [Path(name).absolute() for name in list(curves)[:_MOST_CURVES]]
+    names = [as_label(path.relative_to(os.path.commonpath([path.parent for path in paths]))) for path in paths]
     plot.legend(lines, names, loc="outside lower center", ncols=3, frameon=False, title=title)
     return plot
 

@@ -41,7 +41,7 @@ def read_record(run: str | Path) -> Record:
 
 
 def find_records(runs: Iterable[str | Path], stages: bool = False) -> dict[str, Record]:
-    """Each folder's own record, or else the outermost ones inside it. With `stages`, the innermost ones."""
+    """Each folder's own record, or else the outermost ones inside it. With `stages`, the innermost, oldest first."""
 
     def search(folder: Path) -> list[Path]:
         is_run = (folder / RECORD).is_file()
@@ -59,7 +59,8 @@ def find_records(runs: Iterable[str | Path], stages: bool = False) -> dict[str, 
     found = [run for folder in folders for run in (folder.is_dir() and search(folder)) or [folder]]
     if not found:
         raise WorkbenchError("name at least one run's folder")
-    return {str(folder): read_record(folder) for folder in found}
+    records = {str(folder): read_record(folder) for folder in found}
+    return dict(sorted(records.items(), key=lambda item: item[1]["written"])) if stages else records
 
 
 def scores_of(result: Mapping[str, Any]) -> dict[str, float]:

@@ -37,6 +37,7 @@ def as_latex(rows: Rows) -> str:
 
 def as_html(rows: Rows) -> str:
     header, *body = _cells(rows, escape)
+    header = [re.sub("([._])", r"\1<wbr>", name) for name in header]  # so that long names wrap
     lines = [("th", header), *(("td", line) for line in body)]
     return (
         "<table>"
