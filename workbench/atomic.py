@@ -37,10 +37,11 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def finite(value: Any) -> Any:
-    """JSON has no infinity or NaN."""
+    """JSON has no infinity or NaN, and none of numpy's numbers."""
+    value = value.item() if hasattr(value, "item") else value
     if isinstance(value, dict):
         return {name: finite(item) for name, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

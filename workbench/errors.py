@@ -36,7 +36,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise WorkbenchError(f'this needs {module}: in the project folder, run pip install ".[{extra}]"') from error
+        raise WorkbenchError(f'this needs {module}; run pip install "lm-workbench[{extra}]"') from error
 
 
 def refuse_settings(subject: str, **settings: object) -> None:

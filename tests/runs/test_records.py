@@ -59,7 +59,7 @@ def test_save_records_all_of_a_learners_fits(wiki, tmp_path, monkeypatch):
     learn = wb.lm_learner(wb.lm_dataloaders(wiki.train, wiki.valid), preset="tiny")
     learn.fit(1, 1e-2), learn.validate(), learn.fit(2, 3e-3)
     record = wb.read_record(wb.save(learn, tmp_path))
-    assert (record["settings"]["epochs"], record["settings"]["lr"]) == ([1, 2], [1e-2, 3e-3])
+    assert list(record["settings"]["fits"].values()) == ["1 epochs, lr 0.01, wd 0.01", "2 epochs, lr 0.003, wd 0.01"]
     assert record["scores"] == {"valid_perplexity": learn.recorder.values[-1][2]}
     steps = record["curves"]["steps"]
     assert len(steps) <= 5 and steps == list(range(steps[0], learn.n_steps + 1, steps[0]))
@@ -137,3 +137,61 @@ def test_tensorboard_gets_the_curves(wiki, reviews, tmp_path):
         assert EventAccumulator(str(tmp_path / name)).Reload().Scalars(name)[-1].value == pytest.approx(
             learn.recorder.values[-1][2]
         )
+
+
+def test_save_records_the_score_of_the_weights_that_it_saves(wiki, tmp_path):
+    learn = wb.lm_learner(wb.lm_dataloaders(wiki.train, wiki.valid), preset="tiny", cbs=wb.KeepBest())
+    learn.fit(1, 1e-2), learn.fit(1, 3.0)
+    recorded = wb.read_record(wb.save(learn, tmp_path))["scores"]["valid_perplexity"]
+    assert recorded == pytest.approx(wb.load(tmp_path).validate(wiki.valid).perplexity, rel=1e-5)
+
+
+def test_only_seeds_of_one_experiment_share_a_row(cli, demo, sample, tmp_path):
+    for name, options in {"a": ["--seed", 0], "b": ["--seed", 1], "c": ["--seed", 2, "--limit", 50]}.items():
+        cli(
+            "task",
+            "classification",
+            demo / "lm",
+            sample / "test.csv",
+            "--epochs",
+            1,
+            "--out",
+            tmp_path / name,
+            *options,
+        )
+    table = wb.report(tmp_path)
+    assert table.seeds.tolist() == [2, 1] and table.limit.isna().tolist() == [True, False]
+    for seed, score in enumerate([1.0, float("inf")]):
+        write_record(tmp_path / "diverged" / str(seed), settings={"seed": seed}, scores={"test_perplexity": score})
+    assert wb.report(tmp_path / "diverged").test_perplexity.isna().all()
+
+
+@pytest.mark.parametrize("command", ["ulmfit", "classify"])
+def test_a_whole_runs_record_is_unfinished_when_killed_and_kept_once_finished(
+    command, cli, demo, sample, tmp_path, monkeypatch
+):
+    def run(*options, status=0):
+        cli(
+            command,
+            demo / "lm",
+            sample / "test.csv",
+            "--folds",
+            2,
+            "--epochs",
+            1,
+            "--out",
+            tmp_path,
+            *options,
+            status=status,
+        )
+        return wb.read_record(tmp_path)
+
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "before_train", interrupt)
+        assert not run(status=130)["finished"]
+    finished = run("--resume")
+    assert finished["finished"] and "folds_accuracy" in finished["scores"]
+    assert run("--resume") == run("--resume", "--epochs", 2, status=1) == run(status=1) == finished

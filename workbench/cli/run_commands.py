@@ -1,19 +1,21 @@
 """report, compare and repeat."""
 
+import json
 from contextlib import chdir
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.atomic import replacing
+from workbench.atomic import finite, replacing
 from workbench.cli.options import Arguments, add_command, add_encoder_option, add_settings, given
 from workbench.cli.printing import print_result
 from workbench.errors import WorkbenchError, notify
+from workbench.launch import is_first_process
 from workbench.readers.records import Layout
 from workbench.runs import tables
 from workbench.runs.record import Record, find_records, read_record
-from workbench.runs.report import report_rows
+from workbench.runs.report import is_seed, report_rows
 
 _FORMATS = {"table": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex, "csv": tables.as_csv}
 _FORMAT_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
@@ -44,10 +46,10 @@ def register(commands: Any) -> None:
 def report(arguments: Arguments) -> None:
     """Show runs side by side: the settings that differ, the scores over seeds, and the costs."""
     records = find_records(arguments.runs, arguments.stages)
-    if arguments.json:
-        return print_result({"runs": report_rows(records)}, as_json=True)
     kind = arguments.format or _FORMAT_BY_SUFFIX.get(Path(arguments.out or "").suffix, "table")
-    if kind == "html":
+    if arguments.json:
+        text = json.dumps(finite({"runs": report_rows(records)}), ensure_ascii=False)
+    elif kind == "html":
         from workbench.runs.page import as_page
 
         text = as_page(records)
@@ -73,8 +75,6 @@ def repeat(arguments: Arguments) -> None:
         raise WorkbenchError(
             f"{arguments.source} was made from Python; run that code again, at the record's git_commit"
         )
-    if record["command"][0] == "repeat":
-        raise WorkbenchError(f"the record of {arguments.source} holds no command of its own; name the first run")
     command = [word for word in record["command"] if word not in ("--resume", "--overwrite", "--json")]
     own_encoder = next((word for word in _values_of("--encoder", command) if ":" in word), None)
     if own_encoder and own_encoder != arguments.encoder:
@@ -89,7 +89,7 @@ def repeat(arguments: Arguments) -> None:
     ]
     with chdir(record["working_folder"] if Path(record["working_folder"]).is_dir() else "."):
         arguments.dispatch(command)
-    if changed := _changes(record, read_record(out), ignore_seed=arguments.seed is not None):
+    if is_first_process() and (changed := _changes(record, read_record(out), ignore_seed=arguments.seed is not None)):
         notify(f"these differ from the first run: {', '.join(changed)}")
 
 
@@ -109,4 +109,4 @@ def _changes(before: Record, now: Record, ignore_seed: bool) -> list[str]:
         )
 
     old, new = facts(before), facts(now)
-    return [name for name in old if old[name] != new.get(name) and not (ignore_seed and name.endswith("seed"))]
+    return [name for name in old if old[name] != new.get(name) and not (ignore_seed and is_seed(name))]

@@ -70,7 +70,7 @@ def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bo
     if path is not None and (layout.format or not path.is_dir()):
         # The suffixes choose the format, so they count as a setting.
         contents = [digest_of(path), path.suffixes[-2:], asdict(layout), needs_labels]
-        batches, source_hash = file_records(path, layout, needs_labels), str(contents[0])
+        batches, source_hash = file_records(path, layout, needs_labels), cache.key(contents[0], asdict(layout))
     else:
         records = other_records(path or source, name, layout, needs_labels)
         contents, batches = (

@@ -9,10 +9,10 @@ from typing import Any
 
 from fastai.callback.progress import ProgressCallback
 
-from workbench.atomic import write_json
+from workbench.atomic import finite, write_json
 from workbench.errors import WorkbenchError, check_version
 from workbench.recipes.settings import Output
-from workbench.runs.record import RECORD, read_record, scores_of, write_record
+from workbench.runs.record import RECORD, read_record, refuse_to_replace_a_run, scores_of, write_record
 from workbench.saved.folder import refuse_to_replace_a_model, write_model
 from workbench.training.checkpoint import CHECKPOINT, Checkpoint, refuse_differences, remove_checkpoints, sole_writer
 from workbench.training.distributed import Ranks
@@ -32,6 +32,7 @@ def check_free(output: Output) -> None:
     refuse_to_replace_a_model(folder)
     if (folder / CHECKPOINT).exists():
         raise WorkbenchError(f"{folder} holds an unfinished run; set resume (--resume) or overwrite (--overwrite)")
+    refuse_to_replace_a_run(folder)
 
 
 def claim(output: Output, ranks: Ranks) -> dict[str, Any]:
@@ -55,7 +56,7 @@ class Figures:
     def __init__(self, output: Output, ranks: Ranks, settings: dict[str, Any]) -> None:
         self.folder, self.ranks = Path(output.folder), ranks
         self.record = claim(output, ranks)
-        settings = json.loads(json.dumps(settings))
+        settings = json.loads(json.dumps(finite(settings)))
         if self.record["settings"] is not None and (self.is_finished or (self.folder / CHECKPOINT).exists()):
             refuse_differences(self.folder, self.record["settings"], settings)
         elif self.record["settings"] != settings:
@@ -92,9 +93,10 @@ class Stage(Figures):
         self.checkpoint = Checkpoint(self.folder, resume=True, seconds=output.checkpoint_seconds)
         learn.remove_cb(ProgressCallback)
         learn.add_cbs([self.checkpoint, StderrProgress(self.folder.name)])
-        if not self.is_finished and not output.overwrite:  # an old model keeps its record until it is replaced
+        if not self.is_finished:
             learn.add_cb(_Recording(self))
-            self.record_run()
+            if not (self.folder / CHECKPOINT).exists():  # otherwise the record has the curves so far
+                self.record_run()
 
     @property
     def resumed_from_step(self) -> int:
@@ -109,17 +111,19 @@ class Stage(Figures):
 
     def record_run(self) -> None:
         facts = self.learn.history.facts()
-        own = {name: value for name, value in self.settings.items() if value is not None}
-        own = {"lr": "default"} | own  # the curves have its value
-        facts["settings"] = {name: value for name, value in facts["settings"].items() if name != "dropouts"} | own
-        write_record(self.folder, finished=False, **facts)
+        found = {name: value for name, value in facts["settings"].items() if name not in ("dropouts", "fits")}
+        chosen = {name: value for name, value in self.settings.items() if value is not None or name not in found}
+        write_record(self.folder, finished=False, **facts | {"settings": found | chosen})
 
     def record_result(self, result: dict[str, Any], test: dict[str, Any] | None) -> None:
-        """A resumed run that had finished keeps its curves and its time."""
+        """A resumed run that had finished keeps its record, unless it is scored on another test set."""
         if self.ranks.is_first and (self.folder / RECORD).exists():
             record = read_record(self.folder)
-            record["data"] |= {"test": test} if test else {}
-            write_json(self.folder / RECORD, record | {"finished": True, "scores": scores_of(result), "result": result})
+            if not record["finished"] or test not in (None, record["data"].get("test")):
+                record["data"] |= {"test": test} if test else {}
+                write_json(
+                    self.folder / RECORD, record | {"finished": True, "scores": scores_of(result), "result": result}
+                )
 
 
 class _Recording(DuringFits):

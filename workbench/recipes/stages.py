@@ -19,7 +19,7 @@ from workbench.recipes.fitting import fit_classifier, fit_language_model, make_c
 from workbench.recipes.seen_texts import seen_file
 from workbench.recipes.settings import Classifying, Finetuning, LanguageTraining, Output, Pretraining, Training
 from workbench.recipes.stage_folder import Figures, Stage, stage
-from workbench.runs.record import scores_of, write_record
+from workbench.runs.record import is_recorded, n_parameters, scores_of, write_record
 from workbench.saved.folder import load, save
 from workbench.saved.loaded import Loaded, ensemble
 from workbench.text.simple import Characters
@@ -75,7 +75,7 @@ def classify(
     with open_stage(out, learn, settings) as run:
         if not run.is_finished:
             fit_classifier(learn, settings)
-            run.finish(seen_file(lm, train), valid_accuracy=_validation_figures(learn, settings)[1])
+            run.finish(seen_file(lm, train), valid_accuracy=validation_figures(learn, settings)[1])
         scored = test or valid
         headline = measure_on(
             run, scored, lambda: _class_figures(_saved(run, scored), train, scored, settings), settings.baselines
@@ -102,10 +102,14 @@ def combine(
     )
     valid_accuracy = run.measure("valid_accuracy", lambda: evaluate(combined.model, valid, settings.device).accuracy)
     result = Summary(split="test" if test else "valid", **headline, valid_accuracy=valid_accuracy)
-    size = sum(parameter.numel() for parameter in combined.model.parameters())
-    write_record(
-        run.folder, settings={"members": len(members)}, scores=scores_of(result), result=result, parameters=size
-    )
+    if not is_recorded(run.folder, scores_of(result)):
+        facts: dict[str, Any] = {
+            "settings": {"members": len(members)},
+            "data": {"test": origin_of(test)} if test else {},
+        }
+        write_record(
+            run.folder, **facts, scores=scores_of(result), result=result, parameters=n_parameters(combined.model)
+        )
     return Summary(result, model=str(run.folder))
 
 
@@ -124,7 +128,7 @@ def _train_language_model(
         if not run.is_finished:
             run.measure("valid_perplexity_before", lambda: score(learn.model, valid)["perplexity"])
             fit_language_model(learn, settings)
-            loss, perplexity = _validation_figures(learn, settings)
+            loss, perplexity = validation_figures(learn, settings)
             figures = {"loss": loss, "perplexity": perplexity, "n_targets": valid.n_tokens - 1}
             if isinstance(valid.tokenizer, Characters):
                 figures["bits_per_character"] = loss / math.log(2)
@@ -146,7 +150,7 @@ def open_stage(out: Out, learn: TextLearner, settings: Training) -> Any:
     return stage(as_output(out), learn, chosen)
 
 
-def _validation_figures(learn: TextLearner, settings: Training) -> list[float]:
+def validation_figures(learn: TextLearner, settings: Training) -> list[float]:
     """The loss and the metric of the weights that the learner has now."""
     return list(learn.validate() if settings.keep_best else learn.recorder.values[-1][1:])
 
@@ -176,12 +180,13 @@ def measure_on(run: Figures, corpus: Corpus, score: Callable[[], dict[str, Any]]
 def stage_result(run: Stage, test: Corpus | Examples | None, headline: dict[str, Any]) -> Summary:
     result = Summary(split="test" if test else "valid", **headline)
     result.update({name: value for name, value in run.figures.items() if not isinstance(value, dict)})
-    run.record_result(result, test and {"name": test.name, "source": _hash_of(test), "documents": len(test)})  # type: ignore[arg-type]
+    run.record_result(result, origin_of(test) if test else None)
     result["model"] = str(run.folder)
     if run.is_resuming:
         result["resumed_from_step"] = run.resumed_from_step
     return result
 
 
-def _hash_of(rows: Corpus | Examples) -> str:
-    return rows.digest if isinstance(rows, Examples) else rows.source_hash or cache.key(rows.texts.to_pylist())
+def origin_of(rows: Corpus | Examples) -> dict[str, Any]:
+    source = rows.digest if isinstance(rows, Examples) else rows.source_hash or cache.key(rows.texts.to_pylist())
+    return {"name": rows.name, "source": source, "documents": len(rows)}

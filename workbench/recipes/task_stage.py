@@ -17,8 +17,8 @@ from workbench.launch import is_first_process
 from workbench.models.transformer_task import TransformerTask
 from workbench.recipes.fitting import averaging_of, fit, pick
 from workbench.recipes.settings import TaskTraining
-from workbench.recipes.stages import Out, as_output, open_stage, stage_result
-from workbench.runs.record import scores_of, write_record
+from workbench.recipes.stages import Out, as_output, open_stage, origin_of, stage_result, validation_figures
+from workbench.runs.record import n_parameters, scores_of, write_record
 from workbench.saved.folder import SETTINGS, load
 from workbench.saved.loaded_task import LoadedTask
 from workbench.tasks.scoring import UNLABELLED, TaskModel, encoded_for, outputs_of, task_of
@@ -58,11 +58,7 @@ def train_task(
                     "distance_before", lambda: _scores(learn.model, scored, None, None, settings.device)["distance"]
                 )
             _fit(learn, settings)
-            figures = {
-                f"valid_{learn.metrics[0].name}": learn.validate()[1]
-                if settings.keep_best
-                else learn.recorder.values[-1][2]
-            }
+            figures = {f"valid_{learn.metrics[0].name}": validation_figures(learn, settings)[1]}
             if learn.model.spec.name == "distillation":  # the projection is not saved, so this is the last chance
                 run.measure(
                     f"scores {scored.digest[:12]}", lambda: _scores(learn.model, scored, None, None, settings.device)
@@ -98,11 +94,8 @@ def score_task(model: LoadedTask, test: Examples | Corpus, out: Out | None = Non
     if output and not Path(output.folder, SETTINGS).exists():  # a model's own record stays
         net: Any = getattr(model.model, "net", None)
         settings = {"model": str(model.folder) if net is None else net.name_or_path, **asdict(model.model.spec)}
-        data = {"test": {"name": rows.name, "source": Examples.of(test).digest, "documents": len(rows)}}
-        size = sum(parameter.numel() for parameter in model.model.parameters())
-        write_record(
-            Path(output.folder), settings=settings, data=data, scores=scores_of(result), result=result, parameters=size
-        )
+        facts: dict[str, Any] = {"data": {"test": origin_of(test)}, "parameters": n_parameters(model.model)}
+        write_record(Path(output.folder), settings=settings, scores=scores_of(result), result=result, **facts)
     return result
 
 

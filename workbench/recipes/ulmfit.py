@@ -70,7 +70,7 @@ def ulmfit(
     if test is not None:
         result["test_texts_also_in_train"] = int(test.also_in(reviews).sum())
     first = scores_of(steps["lm"].result) if "lm" in steps else {}
-    plan.record(steps, result, scores=first | scores_of(scores))
+    plan.record(steps, result, {"folds": folds}, scores=first | scores_of(scores))
     return Summary(result | resumed)
 
 
@@ -87,11 +87,11 @@ def cross_validate(
             name, task, lambda output: classify(lm, task.train, task.valid, output, settings, test=task.test)
         )
 
-    whole = add(".", Task.of(rows, None, [], settings.seed))
     fold_steps = [add(name, task) for name, task in _fold_tasks(rows, folds, [], settings.seed).items()]
+    whole = add(".", Task.of(rows, None, [], settings.seed))
     resumed = plan.run(settings.device)
     result = _over_folds(fold_steps)
-    plan.record({"classifier": whole}, result, scores=scores_of(result))
+    plan.record({"classifier": whole}, result, {"folds": folds}, scores=scores_of(result))
     return Summary(result | {"model": whole.result["model"]} | resumed)
 
 

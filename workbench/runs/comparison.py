@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.corpus.corpus import Corpus
 from workbench.corpus.summary import Summary
 from workbench.errors import WorkbenchError, require_at_least
 from workbench.evaluation.class_scores import class_targets
@@ -30,6 +31,11 @@ def compare(
     says how far the result depends on this test set; how far it depends on the seed takes more runs.
     """
     require_at_least(100, resamples=resamples)
+    require_at_least(0, seed=seed)
+    if isinstance(source, Corpus) and getattr(first, "tokenizer", None) != getattr(second, "tokenizer", None):
+        raise WorkbenchError(
+            "the two models tokenize differently; give the file, and not a corpus that is read already"
+        )
     if isinstance(first, LoadedLanguageModel) and isinstance(second, LoadedLanguageModel):
         name, totals, counts = _losses(first, second, source, device, layout)
     else:

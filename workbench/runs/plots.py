@@ -38,8 +38,10 @@ def as_label(text: object) -> str:
 
 def plot_curves(*runs: Any) -> Plot:
     """Training loss, validation loss and learning rate, for learners or for each stage in runs' folders."""
-    learners = [run for run in runs if not isinstance(run, str | Path)]
-    folders = [run for run in runs if isinstance(run, str | Path)]
+    learners = [run for run in runs if hasattr(run, "history")]
+    folders = [run for run in runs if isinstance(run, str | Path | list | tuple)]
+    if len(learners) + len(folders) < len(runs):
+        raise WorkbenchError("plot_curves takes our learners and runs' folders; for fastai's, use recorder.plot_loss")
     records = {f"learner {number}": run.history.facts() for number, run in enumerate(learners, 1)}
     return curves_of(records | (find_records(folders, stages=True) if folders else {}))
 

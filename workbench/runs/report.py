@@ -1,6 +1,7 @@
 """Runs side by side."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,19 +25,24 @@ def report(*runs: str | Path, stages: bool = False) -> "pd.DataFrame":
     return pd.DataFrame(report_rows(find_records(runs, stages)))
 
 
+def is_seed(setting: str) -> bool:
+    return setting.replace(".", "_").rpartition("_")[2] == "seed"
+
+
 def report_rows(records: Mapping[str, Record]) -> list[dict[str, Any]]:
-    groups: dict[str, tuple[dict[str, Any], list[tuple[str, Any, Record]]]] = {}
+    groups: dict[str, tuple[dict[str, Any], list[tuple[str, set[str], Record]]]] = {}
     for name, record in records.items():
         settings = dict(_flat(record["settings"]))
-        seed = [settings.pop(key) for key in list(settings) if key.replace(".", "_").rpartition("_")[2] == "seed"]
-        settings |= {f"{role} data": data["source"][:8] for role, data in record["data"].items()}
+        own_seeds = [str(settings.pop(key)) for key in list(settings) if is_seed(key)]
+        seeds = set(record.get("scores_by_seed") or [" ".join(own_seeds)])
+        for role, data in record["data"].items():
+            settings[f"{role} data"] = data["source"][:8]
+            if role.endswith("train"):  # rounded, because a split's size may vary a little with its seed
+                settings[f"{role} size"] = int(float(f"{data['documents']:.2g}"))
         key = json.dumps(settings, sort_keys=True)
-        is_repeat = key in groups and any(
-            seed == other for _, other, _ in groups[key][1]
-        )  # it would shrink the deviation
-        groups.setdefault(key if record["finished"] and not is_repeat else name, (settings, []))[1].append(
-            (name, seed, record)
-        )
+        is_repeat = key in groups and any(seeds & others for _, others, _ in groups[key][1])  # it would hide the spread
+        _, members = groups.setdefault(key if record["finished"] and not is_repeat else name, (settings, []))
+        members.append((name, seeds, record))
 
     all_settings = [settings for settings, _ in groups.values()]
     names = dict.fromkeys(name for settings in all_settings for name in settings)
@@ -51,13 +57,14 @@ def report_rows(records: Mapping[str, Record]) -> list[dict[str, Any]]:
 
 def _row(settings: dict[str, Any], members: list[tuple[str, Any, Record]]) -> dict[str, Any]:
     records = [record for _, _, record in members]
-    by_seed = [scores for record in records for scores in record.get("scores_by_seed", [record["scores"]])]
+    by_seed = [scores for record in records for scores in record.get("scores_by_seed", {0: record["scores"]}).values()]
     row = {"run": members[0][0], "finished": records[0]["finished"], "seeds": len(by_seed), **settings}
-    row |= mean_and_deviation(
-        [{name: float(value) for name, value in scores.items() if value is not None} for scores in by_seed]
-    )
+    # A run that diverged has null for its scores, and must not just drop out of the mean.
+    numbers = [{name: math.nan if value is None else float(value) for name, value in each.items()} for each in by_seed]
     costs = {name: [record[name] for record in records if record.get(name) is not None] for name in _COSTS}
-    return row | {name: round(sum(values) / len(values)) for name, values in costs.items() if values}
+    shared_by = {"seconds": len(by_seed)}
+    means = {name: round(sum(values) / shared_by.get(name, len(values))) for name, values in costs.items() if values}
+    return row | mean_and_deviation(numbers) | means
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

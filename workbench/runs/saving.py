@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from workbench.runs.record import write_record
+from workbench.runs.record import n_parameters, write_record
 from workbench.saved import folder as model_folder
 
 
@@ -14,11 +14,7 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
     """
     written, model = model_folder.save(learner, folder, overwrite=overwrite), getattr(learner, "model", learner)
     if hasattr(learner, "history"):
-        write_record(written, **learner.history.facts())
+        write_record(written, **learner.history.facts(rescore=True))
     else:
-        write_record(
-            written,
-            settings=model_folder.model_settings(model),
-            parameters=sum(each.numel() for each in model.parameters()),
-        )
+        write_record(written, settings=model_folder.model_settings(model), parameters=n_parameters(model))
     return written

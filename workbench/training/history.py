@@ -3,13 +3,17 @@
 import time
 from typing import Any
 
+import numpy as np
 import torch
+from fastai.callback.tracker import SaveModelCallback
 
+from workbench.runs.record import n_parameters
+from workbench.training.averaging import KeepBest
 from workbench.training.during_fits import DuringFits
 from workbench.training.loaders import Loader
 
 _MOST_POINTS = 400
-_FINGERPRINTS = ("training data", "validation data", "vocabulary")  # these change with the seed that splits the data
+_FINGERPRINTS = ("training data", "validation data", "vocabulary", "first weights")  # these change with the seed
 
 
 class History(DuringFits):
@@ -47,32 +51,41 @@ class History(DuringFits):
         curves["epochs"].append(
             {"step": self.n_steps} | {name: value for name, value in figures if isinstance(value, float)}
         )
-        self._totals["fits"][str(self.n_fits)] = [self.epoch + 1, float(max(recorder.lrs, default=0))]
+        self._totals["fits"][str(self.n_fits)] = self._fit_so_far()
+        self._totals["may_go_back"] = bool(self.learn._grab_cbs((KeepBest, SaveModelCallback)))
 
-    def facts(self) -> dict[str, Any]:
-        """The parts of a run record. The scores are those of the last validation."""
-        learn, totals = self.learn, self._totals
+    def _fit_so_far(self) -> str:
+        """Enough to tell one way of fitting from another."""
+        rates, opt = np.array(self.recorder.lrs or [0], float), self.opt
+        course = f"from {rates[0]:.2g} to {rates.max():.2g} at {rates.argmax() / len(rates):.0%}"
+        methods = [f"{each.name} {each.settings}" for each in self.learn.cbs if "settings" in vars(each)]
+        parts = [f"{self.epoch + 1} epochs", f"lr {course if np.ptp(rates) else f'{rates[0]:.2g}'}"]
+        return ", ".join(
+            [
+                *parts,
+                f"wd {opt.hypers[-1].get('wd')}",
+                *[f"frozen to {opt.frozen_idx}"] * bool(opt.frozen_idx),
+                *methods,
+            ]
+        )
+
+    def facts(self, rescore: bool = False) -> dict[str, Any]:
+        """The parts of a run record. `rescore` validates again if the last fit may have gone back to its best epoch."""
+        learn, totals, device = self.learn, self._totals, self.learn.dls.device
         settings = {name: value for name, value in learn.describe().items() if name not in _FINGERPRINTS}
-        epochs, rates = zip(*totals["fits"].values(), strict=True) if totals["fits"] else ((), ())
         last = self.curves["epochs"][-1] if self.curves["epochs"] else {}
-        device = learn.dls.device
+        scores = {name: value for name, value in last.items() if name not in ("step", "train_loss", "valid_loss")}
+        if rescore and totals.get("may_go_back"):
+            scores = dict(zip([metric.name for metric in learn.metrics], learn.validate()[1:], strict=True))
+        is_gpu = device.type == "cuda"
         return {
-            "settings": settings
-            | {"epochs": [*epochs], "lr": [float(f"{rate:.2g}") for rate in rates], "wd": learn.wd},
-            "data": {
-                role: dl.dataset.origin() for role, dl in [("train", learn.dls.train), ("valid", learn.dls.valid)]
-            },
-            "device": torch.cuda.get_device_name(device)
-            if device.type == "cuda"
-            else f"{device.type}, {torch.get_num_threads()} threads",
-            "peak_device_memory_bytes": torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None,
-            "parameters": sum(parameter.numel() for parameter in learn.model.parameters()),
+            "settings": settings | {"fits": totals["fits"]},
+            "data": {"train": learn.dls.train_ds.origin(), "valid": learn.dls.valid_ds.origin()},
+            "device": torch.cuda.get_device_name(device) if is_gpu else f"cpu, {torch.get_num_threads()} threads",
+            "peak_device_memory_bytes": torch.cuda.max_memory_allocated(device) if is_gpu else None,
+            "parameters": n_parameters(learn.model),
             "curves": self.curves,
-            "scores": {
-                f"valid_{name}": value
-                for name, value in last.items()
-                if name not in ("step", "train_loss", "valid_loss")
-            },
+            "scores": {f"valid_{name}": value for name, value in scores.items()},
             "seconds": totals["seconds"],
             "tokens_per_second": totals["tokens"] / totals["training_seconds"] if totals["tokens"] else None,
         }

@@ -9,6 +9,7 @@ import pandas as pd
 from fastai.callback.core import Callback
 from fastai.learner import Metric
 from fastcore.foundation import L
+from torch import nn
 
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.examples import Examples
@@ -126,6 +127,8 @@ def task_learner(
     else:
         refuse_settings("our encoders", teacher=teacher, layers=layers, hidden=hidden)
         built = new_recurrent(model, spec, train, backward, dropouts or CLASSIFIER_DROPOUTS.scaled(0.3), encoder)
+    is_named = isinstance(model, str | os.PathLike)
+    start = os.fspath(model) if is_named else checksum_of(model if isinstance(model, nn.Module) else model.model)
     splits = [encoded_for(built, rows) for rows in (train, valid)]
     dls = example_dataloaders(
         splits[0], splits[1], built.spec, batch_size=batch_size, max_tokens=max_tokens, seed=seed, device=device
@@ -138,5 +141,9 @@ def task_learner(
     options["cbs"] = [*([Distances()] if has_distances else []), *L(options.get("cbs"))]
     learn = TaskLearner(dls, built, clip=clip, **options)
     learn.may_skip_parameters = spec.name != "causal"  # whose logits are deferred, and hide the graph from that search
-    learn.settings |= {"pretrained": checksum_of(built), "teacher": checksum_of(getattr(built, "teacher", None))}
+    learn.settings |= {
+        "first weights": checksum_of(built),
+        "pretrained": start,
+        "teacher": checksum_of(getattr(built, "teacher", None)),
+    }
     return learn

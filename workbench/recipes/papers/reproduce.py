@@ -73,7 +73,10 @@ def reproduce(
         **{name: _plain(value) for name, value in recipe.settings().items()},
     }
     settings = {name: value for name, value in settings.items() if not (smoke and str(value).startswith(scratch))}
-    scores = {"scores": scores_of(result), "scores_by_seed": [*map(scores_of, runs)]}
+    scores = {
+        "scores": scores_of(result),
+        "scores_by_seed": {first + index: scores_of(run) for index, run in enumerate(runs)},
+    }
     plan.record(plan.named("lm", "classifier-forwards", "classifier"), result, settings=settings, **scores)
     return result
 
