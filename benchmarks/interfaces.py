@@ -95,7 +95,8 @@ def latency(data: Path) -> None:
     text = " ".join(" ".join(reviews.texts[:9].to_pylist()).split()[:200])
     with tempfile.TemporaryDirectory() as folder:
         learn = wb.classifier_learner(wb.classifier_dataloaders(reviews.sample(100)))
-        learn.fit(1)
+        with learn.no_bar(), learn.no_logging():
+            learn.fit(1)
         loaded = wb.load(wb.save(learn, Path(folder, "model")))
         times = sorted(timed(partial(loaded.predict, [text]))[0] for _ in range(51))
         print(f"one prediction of 200 words: {1000 * times[25]:.1f} ms, the median of 51")

@@ -80,7 +80,7 @@ def mindrecord(rows, shards=("a.mindrecord",), rows_per_page=2):
 
 @pytest.mark.parametrize("name", ["a.tfrecord", "a.tfrecord.gz"])
 def test_what_is_written_reads_back(tmp_path, name, monkeypatch):
-    monkeypatch.setattr(tfrecord, "_BLOCK_RECORDS", 2)
+    monkeypatch.setattr(tfrecord, "_BLOCK_BYTES", 50)
     rows = wb.read_records(wb.write_records(COLUMNS, tmp_path / name).rename(tmp_path / "no-suffix"))
     assert as_lists(rows) == COLUMNS and as_lists(rows[[2, 0, 2]])["label_ids"] == [0, 0, 0]
     assert rows[-1]["input_ids"].tolist() == [300] and [row["name"] for row in rows[::-1]] == COLUMNS["name"][::-1]

@@ -4,10 +4,12 @@ An entry is one Arrow file followed by its CRC-32. It is written atomically and 
 """
 
 import hashlib
+import io
 import json
 import os
 import zlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -96,21 +98,31 @@ def clear() -> None:
         path.unlink(missing_ok=True)
 
 
+class _SummingFile(io.BufferedWriter):
+    checksum = 0
+
+    def write(self, data: Any) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        return super().write(data)
+
+
 def _write(path: Path, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
-    with replacing(path, durable=False) as draft:  # the checksum catches what a power cut leaves
-        with pa.ipc.new_file(str(draft), schema) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
-        checksum = _checksum(_mapped(draft))
-        with draft.open("ab") as stream:
-            stream.write(checksum)
+    # Not durable, because the checksum catches what a power cut leaves.
+    with replacing(path, durable=False) as draft, _SummingFile(io.FileIO(draft, "w")) as stream:
+        with pa.ipc.new_file(stream, schema) as writer, ThreadPoolExecutor(1) as pool:
+            written = pool.submit(lambda: None)
+            for batch in batches:  # each is written while the next is made
+                written.result()
+                written = pool.submit(writer.write_batch, batch)
+            written.result()
+        stream.write(stream.checksum.to_bytes(_CRC_BYTES))
 
 
 def _open(path: Path, verify: bool) -> pa.ipc.RecordBatchFileReader | None:
     try:
         contents = _mapped(path)
         body, checksum = contents[:-_CRC_BYTES], contents[-_CRC_BYTES:].to_pybytes()
-        return None if verify and _checksum(body) != checksum else pa.ipc.open_file(body)
+        return None if verify and zlib.crc32(body).to_bytes(_CRC_BYTES) != checksum else pa.ipc.open_file(body)
     except (OSError, pa.ArrowInvalid):
         return None
 
@@ -118,7 +130,3 @@ def _open(path: Path, verify: bool) -> pa.ipc.RecordBatchFileReader | None:
 def _mapped(path: Path) -> pa.Buffer:
     with pa.memory_map(str(path)) as file:
         return file.read_buffer()
-
-
-def _checksum(body: pa.Buffer) -> bytes:
-    return zlib.crc32(body).to_bytes(_CRC_BYTES)

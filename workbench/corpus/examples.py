@@ -186,7 +186,9 @@ class Examples:
             counts = Counter((labels.flatten() if label == "tags" else labels).to_pylist())
             facts["classes"] = {name: counts[name] for name in self.classes}
         if "input_ids" in self.columns:
-            sums = (pc.sum(pc.list_flatten(block[0], recursive=True)) for block in self.select(["input_ids"]).blocks())
+            ids = self.select(["input_ids"])
+            blocks = ids.table.to_batches() if self.chosen is None else ids.blocks()
+            sums = (pc.sum(pc.list_flatten(block[0], recursive=True)) for block in blocks)
             facts["sum_of_input_ids"] = sum(part.as_py() or 0 for part in sums)
         return facts
 

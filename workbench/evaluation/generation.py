@@ -60,4 +60,6 @@ def sample(logits: Tensor, temperature: float, top_k: int | None, top_p: float, 
     probabilities = ((logits - logits.max()).double() / temperature).softmax(0)
     if top_p < 1:
         probabilities[probabilities.cumsum(0) - probabilities >= top_p] = 0
-    return int(words[torch.multinomial(probabilities, 1, generator=generator)])
+    totals = probabilities.cumsum(0)  # one draw, where `multinomial` makes one for every word
+    draw = torch.rand((), dtype=totals.dtype, generator=generator) * totals[-1]
+    return int(words[torch.searchsorted(totals, draw, right=True)])

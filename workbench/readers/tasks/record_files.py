@@ -13,6 +13,7 @@ from workbench.atomic import replacing
 from workbench.corpus import cache
 from workbench.corpus.examples import COLUMN_SETS, Examples
 from workbench.errors import WorkbenchError
+from workbench.memory import reusing_memory
 from workbench.readers.files import Paths, data_files, digest_of
 from workbench.readers.tasks import mindrecord, tf_example, tfrecord
 from workbench.readers.tasks.record_schema import Misfit, Spec, read_schema
@@ -47,7 +48,10 @@ def read_records(
 
     name = str(source) if isinstance(source, str | Path) else " + ".join(map(str, files))
     key = cache.key([digest_of(file) for file in files], repr(specs), limit, wanted)
-    table = cache.cached_table("records", key, name, lambda: _batches(name, files, is_mindrecord, wanted, specs, limit))
+    with reusing_memory():
+        table = cache.cached_table(
+            "records", key, name, lambda: _batches(name, files, is_mindrecord, wanted, specs, limit)
+        )
     file_ends = np.bincount(table[_FILE].to_numpy()).cumsum().tolist()
     table = table.drop_columns(_FILE)
     if not specs:

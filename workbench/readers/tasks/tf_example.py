@@ -1,7 +1,8 @@
 """`tf.train.Example` messages to columns and back.
 
-The messages here have TensorFlow's field numbers, but leave each feature as bytes. Protobuf merges messages that are
-joined, so a whole column's features are then parsed in one call, with a marker value between the records.
+The messages here have TensorFlow's field numbers, but leave each entry of the feature map as bytes. Protobuf merges
+messages that are joined, so one call parses a block's records, and one more a whole column, with markers between the
+records. A block with anything unusual in it is parsed a record at a time, which also finds the one that is at fault.
 """
 
 import secrets
@@ -14,20 +15,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.corpus.ragged import Ragged
 from workbench.errors import WorkbenchError, import_extra
 from workbench.readers.tasks.tfrecord import record_error
 
-_KINDS = ("bytes_list", "float_list", "int64_list")  # in the order of their field numbers
+_TYPES = {"bytes_list": pa.large_binary(), "float_list": pa.uint32(), "int64_list": pa.int64()}  # by field number
 _FIELDS = {  # name, type, and whether it repeats
     "BytesList": [("value", "bytes", True)],
     "FloatList": [("value", "fixed32", True)],  # a float's bits, so that every one comes through unchanged
     "Int64List": [("value", "int64", True)],
     "Feature": [
-        (kind, message, False) for kind, message in zip(_KINDS, ["BytesList", "FloatList", "Int64List"], strict=True)
+        (kind, message, False) for kind, message in zip(_TYPES, ["BytesList", "FloatList", "Int64List"], strict=True)
     ],
-    "Entry": [("key", "string", False), ("value", "bytes", False)],
-    "Features": [("feature", "Entry", True)],
+    "Entry": [("key", "string", False), ("value", "Feature", False)],
+    "Features": [("feature", "bytes", True)],
     "Example": [("features", "Features", False)],
 }
 
@@ -52,81 +52,104 @@ def _message_classes() -> list[Any]:
                 name=field_name, number=number, label=field.LABEL_REPEATED if repeats else field.LABEL_OPTIONAL, **typed
             )
     classes = factory.GetMessages([file])
-    return [classes["Example"], classes["Feature"]]
+    return [classes[name] for name in ("Example", "Entry")]
 
 
-Example, Feature = _message_classes()
+Example, Entry = _message_classes()
 DecodeError = import_extra("google.protobuf.message", "records").DecodeError
+
+Kinds = dict[str, str | None]  # each column's, once a record has shown it
 
 
 def parse_block(
-    path: Path, first: int, records: list[bytes], kinds: dict[str, str | None], wanted: Collection[str] | None
+    path: Path, first: int, records: list[bytes], kinds: Kinds, wanted: Collection[str]
 ) -> dict[str, pa.Array]:
     """A list array for each column. `kinds` holds what earlier blocks had, and is filled in by the first."""
-    rows = []
-    for number, record in enumerate(records, first):
-        try:
-            rows.append({entry.key: entry.value for entry in Example.FromString(record).features.feature})
-        except DecodeError as error:
-            raise record_error(path, number, "this is not a tf.train.Example; no other message can be read") from error
     if not kinds:
-        kinds.update(dict.fromkeys(wanted or sorted(rows[0])))
-    for number, row in enumerate(rows, first):
-        if not kinds or not (row.keys() >= kinds.keys() if wanted else row.keys() == kinds.keys()):
-            present, expected = ", ".join(sorted(row)) or "none", ", ".join(kinds) or "some"
-            problem = f"it has the columns {present}, where {expected} are expected"
-            raise record_error(
-                path, number, f"{problem}; choose those that every record has, or map others with rename"
-            )
-    return {name: _column(path, first, name, [row[name] for row in rows], kinds) for name in kinds}
+        kinds.update(dict.fromkeys(wanted or sorted(_entries(path, first, records[0]))))
+        _row(path, first, records[0], kinds, wanted)
+    if (columns := _all_at_once(records, kinds, wanted)) is not None:
+        return columns
+    rows = [_row(path, number, record, kinds, wanted) for number, record in enumerate(records, first)]
+    kinds |= {name: kind or "int64_list" for name, kind in kinds.items()}
+    lists = {
+        name: pa.array([row[name] for row in rows], pa.large_list(_TYPES[str(kind)])) for name, kind in kinds.items()
+    }
+    return {
+        name: each.view(pa.large_list(pa.float32())) if kinds[name] == "float_list" else each
+        for name, each in lists.items()
+    }
 
 
 def serialized(block: pa.RecordBatch) -> Iterator[bytes]:
     """An `Example` for each row. Nested lists are flattened, as TFRecord has no shapes."""
-    columns = {name: _features(name, block[name]) for name in block.schema.names}
-    for row in zip(*columns.values(), strict=True):
-        entries = [{"key": name, "value": feature} for name, feature in zip(columns, row, strict=True)]
+    for entries in zip(*(_features(name, block[name]) for name in block.schema.names), strict=True):
         yield Example(features={"feature": entries}).SerializeToString()
 
 
-def _column(path: Path, first: int, name: str, features: list[bytes], kinds: dict[str, str | None]) -> pa.Array:
-    if kinds[name] is None:
-        tag = next((feature[0] >> 3 for feature in features if feature), len(_KINDS))
-        kinds[name] = _KINDS[(tag - 1) % len(_KINDS)]
-    kind = str(kinds[name])
-    values = None if kind == "bytes_list" else _numbers(features, kind)
-    if values is None:  # bytes, or something is wrong: one at a time
-        lists = [_values(path, number, name, feature, kind) for number, feature in enumerate(features, first)]
-        if kind == "bytes_list":
-            return pa.array(lists, pa.large_list(pa.large_binary()))
-        joined = pa.array(lists, pa.large_list(pa.uint32() if kind == "float_list" else pa.int64()))
-        values = Ragged.from_arrow(joined)
-    return Ragged(values.flat.view(np.float32) if kind == "float_list" else values.flat, values.offsets).to_arrow()
-
-
-def _numbers(features: list[bytes], kind: str) -> Ragged | None:
-    marker = secrets.randbits(32 if kind == "float_list" else 62)
-    between = Feature(**{kind: {"value": [marker]}}).SerializeToString()
+def _all_at_once(records: list[bytes], kinds: Kinds, wanted: Collection[str]) -> dict[str, pa.Array] | None:
+    marker = secrets.token_bytes(8)
+    between = Example(features={"feature": [marker]}).SerializeToString()
     try:
-        merged = Feature.FromString(between.join([*features, b""]))
+        entries = pa.array(Example.FromString(between.join([*records, b""])).features.feature[:], pa.large_binary())
+        is_marker = pc.equal(entries, marker).to_numpy(zero_copy_only=False)
+        n_records, owners, columns = len(records), is_marker.cumsum(), {}
+        if is_marker.sum() != n_records or not (wanted or len(entries) == n_records * (len(kinds) + 1)):
+            return None
+        for name, kind in kinds.items():
+            is_own = pc.starts_with(entries, Entry(key=name).SerializeToString())
+            if kind is None or not np.array_equal(owners[is_own.to_numpy(zero_copy_only=False)], np.arange(n_records)):
+                return None
+            columns[name] = _column(entries.filter(is_own), kind)
     except DecodeError:
         return None
-    flat = np.asarray(getattr(merged, kind).value, np.uint32 if kind == "float_list" else np.int64)
-    is_value = flat != marker
-    ends = np.flatnonzero(~is_value)
-    if len(ends) != len(features) or len(merged.ListFields()) > 1:
-        return None
-    return Ragged(flat[is_value], np.append(0, ends - np.arange(len(ends))))
+    return columns
 
 
-def _values(path: Path, number: int, name: str, feature: bytes, kind: str) -> list[Any]:
+def _column(entries: pa.Array, kind: str) -> pa.Array:
+    """Raises `DecodeError` unless every entry is a list of this kind."""
+    marker: Any = secrets.token_bytes(8) if kind == "bytes_list" else secrets.randbits(_TYPES[kind].bit_width - 1)
+    between = pa.scalar(Entry(value={kind: {"value": [marker]}}).SerializeToString(), pa.large_binary())
+    joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(entries)], entries), between)[0].as_py()
+    merged = Entry.FromString(joined + between.as_py()).value
+    values = getattr(merged, kind).value
+    flat = (
+        pa.array(values[:], _TYPES[kind])
+        if kind == "bytes_list"
+        else pa.array(np.asarray(values, _TYPES[kind].to_pandas_dtype()))
+    )
+    is_marker = pc.equal(flat, pa.scalar(marker, _TYPES[kind]))
+    ends = pc.indices_nonzero(is_marker).to_numpy().astype(np.int64)
+    if len(ends) != len(entries) or len(merged.ListFields()) > 1:
+        raise DecodeError
+    flat = flat.filter(pc.invert(is_marker))
+    offsets = np.append(0, ends - np.arange(len(ends)))
+    return pa.LargeListArray.from_arrays(offsets, flat.view(pa.float32()) if kind == "float_list" else flat)
+
+
+def _entries(path: Path, number: int, record: bytes) -> dict[str, Any]:
     try:
-        parsed = Feature.FromString(feature)
+        return {entry.key: entry.value for entry in map(Entry.FromString, Example.FromString(record).features.feature)}
     except DecodeError as error:
-        raise record_error(path, number, f"the column {name} is damaged; write the file again") from error
-    if other := next((field.name for field, _ in parsed.ListFields() if field.name != kind), None):
-        raise record_error(path, number, f"{name} is a {other} here, and a {kind} before; write it one way")
-    return list(getattr(parsed, kind).value)
+        raise record_error(path, number, "it is damaged, or is not a tf.train.Example; write the file again") from error
+
+
+def _row(path: Path, number: int, record: bytes, kinds: Kinds, wanted: Collection[str]) -> dict[str, list[Any]]:
+    features = _entries(path, number, record)
+    if not kinds or not (features.keys() >= kinds.keys() if wanted else features.keys() == kinds.keys()):
+        present, expected = ", ".join(sorted(features)) or "none", ", ".join(kinds) or "some"
+        problem = f"it has the columns {present}, where {expected} are expected"
+        raise record_error(path, number, f"{problem}; choose those that every record has, or map others with rename")
+    row: dict[str, list[Any]] = {name: [] for name in kinds}
+    for name in kinds:
+        for field, values in features[name].ListFields():
+            kinds[name] = kinds[name] or field.name
+            if field.name != kinds[name]:
+                raise record_error(
+                    path, number, f"{name} is a {field.name} here, and a {kinds[name]} before; write it one way"
+                )
+            row[name] = values.value[:]
+    return row
 
 
 def _features(name: str, column: pa.Array) -> list[bytes]:
@@ -149,5 +172,6 @@ def _features(name: str, column: pa.Array) -> list[bytes]:
     else:
         kind, values = "bytes_list", column.cast(pa.large_binary()).to_pylist()
     return [
-        Feature(**{kind: {"value": values[start:end]}}).SerializeToString() for start, end in pairwise(offsets.tolist())
+        Entry(key=name, value={kind: {"value": values[start:end]}}).SerializeToString()
+        for start, end in pairwise(offsets.tolist())
     ]

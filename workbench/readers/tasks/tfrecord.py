@@ -1,6 +1,7 @@
 """TFRecord's framing: each record is its length, that length's checksum, its bytes, and their checksum."""
 
 import gzip
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from workbench.errors import WorkbenchError, import_extra
 MAX_RECORD_BYTES = 2**26
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 _GZIP = b"\x1f\x8b\x08"
-_BLOCK_BYTES, _BLOCK_RECORDS = 2**22, 2**14
+_BLOCK_BYTES = 2**20
 
 crc32c = import_extra("crc32c", "records").crc32c
 
@@ -30,31 +31,45 @@ def framed(record: bytes) -> bytes:
 
 
 def record_blocks(path: Path, limit: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
-    """The file's records, checked, a few megabytes at a time. Each block comes with its first record's number."""
-    block: list[bytes] = []
-    first, n_bytes, checked = 1, 0, set()
+    """The file's records, checked, a megabyte at a time. Each block comes with its first record's number."""
+    first, left, is_spent = 1, b"", False
     with _open(path) as stream:
-        while limit is None or first + len(block) <= limit:
+        while not is_spent and (limit is None or first <= limit):
+            block: list[bytes] = []
             try:
-                if not (header := stream.read(_HEADER.size)):
-                    break
-                if header not in checked and not _is_header(header):
-                    raise EOFError if len(header) < _HEADER.size else ValueError("its length fails its checksum")
-                checked.add(header)
-                if (size := _HEADER.unpack(header)[0]) > MAX_RECORD_BYTES:
-                    raise ValueError(f"it claims {size:,} bytes, and {MAX_RECORD_BYTES:,} is the most")
-                record, footer = stream.read(size), stream.read(_FOOTER.size)
-                if footer != _FOOTER.pack(_checksum(record)):
-                    raise EOFError if len(footer) < _FOOTER.size else ValueError("its bytes fail their checksum")
+                more = stream.read(max(_BLOCK_BYTES, len(left)))
+                is_spent = not more
+                if is_spent and left:
+                    raise EOFError
+                left = _split(left + more, block, math.inf if limit is None else limit + 1 - first)
             except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
                 problem = "the file is cut short" if isinstance(error, EOFError) else error
                 raise record_error(path, first + len(block), f"{problem}; get the file again") from error
-            block.append(record)
-            if (n_bytes := n_bytes + size) >= _BLOCK_BYTES or len(block) == _BLOCK_RECORDS:
+            if block:
                 yield first, block
-                block, first, n_bytes, checked = [], first + len(block), 0, set()
-    if block:
-        yield first, block
+            first += len(block)
+
+
+def _split(data: bytes, records: list[bytes], most: float) -> bytes:
+    """Add the whole records at the start of `data` to `records`, and return what is left."""
+    start, sizes = 0, {}
+    while start + _HEADER.size <= len(data) and len(records) < most:
+        header = data[start : start + _HEADER.size]
+        if header not in sizes:
+            sizes[header] = _HEADER.unpack(header)[0]
+            if not _is_header(header):
+                raise ValueError("its length fails its checksum")
+            if sizes[header] > MAX_RECORD_BYTES:
+                raise ValueError(f"it claims {sizes[header]:,} bytes, and {MAX_RECORD_BYTES:,} is the most")
+        end = start + _HEADER.size + sizes[header]
+        if end + _FOOTER.size > len(data):
+            break
+        record = data[start + _HEADER.size : end]
+        if _FOOTER.unpack_from(data, end)[0] != _checksum(record):
+            raise ValueError("its bytes fail their checksum")
+        records.append(record)
+        start = end + _FOOTER.size
+    return data[start:]
 
 
 def _checksum(data: bytes) -> int:
@@ -70,4 +85,4 @@ def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
     """TensorFlow's writers give a compressed file no suffix of its own, so the first bytes decide."""
     with path.open("rb") as stream:
         start = stream.read(_HEADER.size)
-    return gzip.open(path) if start.startswith(_GZIP) and not _is_header(start) else path.open("rb", buffering=2**18)
+    return gzip.open(path) if start.startswith(_GZIP) and not _is_header(start) else path.open("rb")
