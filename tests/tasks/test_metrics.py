@@ -32,7 +32,7 @@ def test_an_entity_counts_only_with_its_type_and_both_ends():
     wanted = [["B-a", "I-a", "O", "B-b"], ["B-a", "B-a", "I-a"], ["O"]]
     found = [["I-a", "I-a", "O", "B-a"], ["B-a", "B-a", "I-b"], ["B-b"]]
     assert entity_scores(wanted, found) == pytest.approx(
-        {"precision": 2 / 6, "recall": 2 / 4, "f1": 0.4, "n_entities": 4}
+        {"entity_precision": 2 / 6, "entity_recall": 2 / 4, "f1": 0.4, "n_entities": 4}
     )
 
 

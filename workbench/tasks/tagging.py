@@ -86,8 +86,8 @@ def entity_scores(wanted: Sequence[Sequence[str]], found: Sequence[Sequence[str]
     n_right = len(true & predicted)
     return {
         "f1": 2 * n_right / max(1, len(true) + len(predicted)),
-        "precision": n_right / max(1, len(predicted)),
-        "recall": n_right / max(1, len(true)),
+        "entity_precision": n_right / max(1, len(predicted)),
+        "entity_recall": n_right / max(1, len(true)),
         "n_entities": len(true),
     }
 
