@@ -12,6 +12,7 @@ import workbench as wb
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SQUAD = "distilbert/distilbert-base-cased-distilled-squad"
 BERT, GPT2 = "google-bert/bert-base-uncased", "distilbert/distilgpt2"
+SMALL = {"layers": 2, "hidden": 192, "max_length": 64}  # for new transformers
 
 
 def show(name: str, work: Any) -> None:
@@ -73,16 +74,17 @@ def learners(data: Path) -> None:
             )
 
 
-def transformers(data: Path) -> None:
-    """New two-layer models, 192 wide."""
-    reviews, small = wb.read_imdb(data / "imdb/train.csv.bz2"), {"layers": 2, "hidden": 192, "max_length": 64}
-    train, test = reviews.sample(2200).split(1 / 11)
+def pretraining(data: Path) -> None:
+    train, test = wb.read_imdb(data / "imdb/train.csv.bz2").sample(840).split(40 / 840)
     with tempfile.TemporaryDirectory() as out:
-        settings = wb.TaskTraining(**small, epochs=2, lr=2e-3)
-        show(
-            "pretraining", partial(wb.train_task, BERT, train, Path(out, "p"), settings, task="pretraining", test=test)
-        )
-        settings = wb.TaskTraining(**small, teacher=SST2, epochs=1, lr=2e-3, limit=1000)
+        settings = wb.TaskTraining(**SMALL, epochs=1, lr=7e-4)
+        show("pretraining", partial(wb.train_task, BERT, train, out, settings, task="pretraining", test=test))
+
+
+def distillation(data: Path) -> None:
+    train, test = wb.read_imdb(data / "imdb/train.csv.bz2").sample(2200).split(1 / 11)
+    with tempfile.TemporaryDirectory() as out:
+        settings = wb.TaskTraining(**SMALL, teacher=SST2, epochs=1, lr=2e-3, limit=1000)
         show("general distillation", partial(wb.train_task, SST2, train, Path(out, "g"), settings, task="distillation"))
         settings = wb.TaskTraining(teacher=SST2, epochs=2, lr=1e-3, max_length=64)
         show("task distillation", partial(wb.train_task, Path(out, "g"), train, Path(out, "t"), settings, test=test))
@@ -98,4 +100,4 @@ def causal(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    main({"sst2": sst2, "squad": squad, "learners": learners, "transformers": transformers, "causal": causal}, __doc__)
+    main({part.__name__: part for part in (sst2, squad, learners, pretraining, distillation, causal)}, __doc__)

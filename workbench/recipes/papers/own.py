@@ -132,7 +132,7 @@ def trec_ablation_cpu() -> SweepRecipe:
     about = replace(
         full.about,
         name="trec-ablation-cpu",
-        time="5 minutes a seed",
+        time="7 minutes a seed",
         source="Howard and Ruder 2018, from second-hand accounts",
         published=published_ablations("trec"),
     )
