@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.corpus import cache
-from workbench.corpus.labels import class_names, label_lists, stratified_choice, stratified_folds
+from workbench.corpus.labels import check_valid_fraction, class_names, label_lists, stratified_choice, stratified_folds
 from workbench.corpus.summary import Summary
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import UNK, Tokens
@@ -136,8 +136,7 @@ class Corpus:
 
     def split(self, valid_fraction: float = 0.1, seed: int = 0) -> tuple["Corpus", "Corpus"]:
         """Training and validation documents: as the source marks them, or else a seeded, stratified share."""
-        if not 0 < valid_fraction < 1:
-            raise WorkbenchError(f"valid_fraction must be between 0 and 1, got {valid_fraction}")
+        check_valid_fraction(valid_fraction)
         held_out = self.is_valid
         if held_out is None or not held_out.any():
             held_out = np.ones(len(self), bool)

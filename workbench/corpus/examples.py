@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.corpus.corpus import Corpus
-from workbench.corpus.labels import class_names, stratified_choice
+from workbench.corpus.labels import check_valid_fraction, class_names, stratified_choice
 from workbench.corpus.ragged import Ragged, offsets_of
 from workbench.corpus.summary import Summary
 from workbench.errors import WorkbenchError, require_at_least
@@ -156,8 +156,7 @@ class Examples:
 
     def split(self, valid_fraction: float = 0.1, seed: int = 0) -> tuple["Examples", "Examples"]:
         """Training and validation rows, as marked or else seeded and stratified. A passage's rows stay together."""
-        if not 0 < valid_fraction < 1:
-            raise WorkbenchError(f"valid_fraction must be between 0 and 1, got {valid_fraction}")
+        check_valid_fraction(valid_fraction)
         if "is_valid" in self.columns and 0 < (marks := self["is_valid"]).sum() < len(self):
             return self[~marks], self[marks]
         key = next((name for name in ("passage", "context", "example_index") if name in self.columns), None)

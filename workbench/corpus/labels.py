@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from workbench.errors import WorkbenchError
+
 SEPARATOR = ";"  # between the labels of a text that has several
 
 
@@ -23,6 +25,11 @@ def class_names(labels: Iterable[object]) -> list[str]:
 def label_lists(labels: np.ndarray, multi_label: bool) -> list[list[str]]:
     """Each document's class names."""
     return [list(filter(None, str(label).split(SEPARATOR))) if multi_label else [str(label)] for label in labels]
+
+
+def check_valid_fraction(valid_fraction: float) -> None:
+    if not 0 < valid_fraction < 1:
+        raise WorkbenchError(f"valid_fraction must be between 0 and 1, got {valid_fraction}")
 
 
 def stratified_folds(labels: np.ndarray, n_folds: int, seed: int) -> np.ndarray:

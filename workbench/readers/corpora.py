@@ -68,17 +68,13 @@ def _read(source: Source, tokenizer: Tokenizer, layout: Layout, needs_labels: bo
         name = str(path)
     batches: Iterable[Records]
     if path is not None and (layout.format or not path.is_dir()):
-        # The suffixes choose the format, so they count as a setting.
-        contents = [digest_of(path), path.suffixes[-2:], asdict(layout), needs_labels]
-        batches, source_hash = file_records(path, layout, needs_labels), cache.key(contents[0], asdict(layout))
+        batches, source_hash = file_records(path, layout, needs_labels), cache.key(digest_of(path), asdict(layout))
+        how = [path.suffixes[-2:], needs_labels]  # the suffixes choose the format, so they count as a setting
     else:
         records = other_records(path or source, name, layout, needs_labels)
-        contents, batches = (
-            [records.texts, list(records.rows), records.labels, records.is_valid, records.multi_label],
-            [records],
-        )
-        source_hash = cache.key(contents)
-    key = cache.key(contents, tokenizer.settings()) if tokenizer.cacheable else None
+        batches, how = [records], []
+        source_hash = cache.key([records.texts, [*records.rows], records.labels, records.is_valid, records.multi_label])
+    key = cache.key(source_hash, how, tokenizer.settings()) if tokenizer.cacheable else None
     arrays = cache.cached("tokens", key, f"{name}, {tokenizer}", lambda: tokenize_records(batches, tokenizer, name))
     corpus = replace(corpus_from(arrays, tokenizer, name, key), source_hash=source_hash)
     if needs_labels and not len(corpus):
