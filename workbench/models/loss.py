@@ -84,7 +84,7 @@ def _target_margin(outputs: Tensor, weight: Tensor, bias: Tensor, targets: Tenso
 
 def activation_penalty(logits: DeferredLogits, alpha: float, beta: float) -> Tensor:
     """AR, on the size of the outputs after dropout, plus TAR, on their change from step to step before it."""
-    penalty = alpha * logits.outputs.float().square().mean()
-    if logits.undropped.shape[1] > 1:
+    penalty = alpha * logits.outputs.float().square().mean() if alpha else logits.bias.new_zeros(())
+    if beta and logits.undropped.shape[1] > 1:
         penalty = penalty + beta * logits.undropped.float().diff(dim=1).square().mean()
     return penalty
