@@ -33,6 +33,12 @@ def test_documents_end_with_the_end_token_unless_switched_off(make_hf_tokenizer)
         assert block["input_ids"].tolist() == [3, 4, 3]
 
 
+@pytest.mark.parametrize(("add_eos", "expected"), [(True, [[2, 3, 4], [2, 3]]), (False, [[3, 4], [3]])])
+def test_a_boundary_that_comes_first_is_the_token_that_is_switched_off(add_eos, expected):
+    (batch,) = wb.tokenize_batches(["a b", "a"], wb.FastaiWords(), add_eos=add_eos, vocab=wb.Vocab("ab"))
+    assert [row.tolist() for row in batch["input_ids"]] == expected
+
+
 @given(st.lists(st.integers(0, 30), max_size=6), st.integers(1, 12), st.integers(1, 12), st.booleans())
 def test_blocks_equal_slices_of_the_joined_stream(sizes, size, stride, drop_remainder):
     stride, total = min(stride, size), sum(sizes)

@@ -78,3 +78,8 @@ def test_chinese_and_seeded_sampling():
     assert first == again != other
     with pytest.raises(wb.WorkbenchError, match="ask for at least"):
         wb.SentencePiece.train(corpus, 50)
+
+
+@pytest.mark.parametrize("inner", [wb.Whitespace(), wb.FastaiWords()], ids=str)
+def test_a_function_around_one_of_our_tokenizers_gives_one_boundary(inner):
+    assert wb.read_texts(["a b"], lambda text: inner(text))[0] == ["a", "b", wb.EOS]

@@ -39,7 +39,7 @@ def tokenize_batches(
     """Tokenize texts, or a file of them, `batch_size` at a time. The last batch may be short.
 
     `tokenizer` is a Hugging Face tokenizer, one of ours with its `vocab`, or a function from a text to ids. Each
-    text ends with the tokenizer's end token, if it has one, unless `add_eos` is off.
+    text gets the tokenizer's end token, if it has one, unless `add_eos` is off. `FastaiWords` puts it first.
     """
     require_at_least(1, batch_size=batch_size)
     if isinstance(tokenizer, Tokenizer) and vocab is None:
@@ -77,7 +77,8 @@ def _batches(texts: Iterable[str], tokenizer: Any, size: int, add_eos: bool, voc
     while batch := list(islice(remaining, size)):
         if vocab is not None:
             ids = vocab.encode(tokenize_texts(batch, tokenizer))
-            yield {"input_ids": ids if add_eos else Ragged.from_rows(row[:-1] for row in ids)}
+            words = slice(1, None) if tokenizer.eos_first else slice(-1)
+            yield {"input_ids": ids if add_eos else Ragged.from_rows(row[words] for row in ids)}
         elif hasattr(tokenizer, "eos_token_id"):
             columns = {name: _ragged(rows) for name, rows in tokenizer(batch, verbose=False).items()}
             end_id = tokenizer.eos_token_id if add_eos else None

@@ -113,4 +113,6 @@ class Function(Tokenizer):
             raise WorkbenchError(f"a tokenizer function must return a list of strings, but returned {returned!r:.60}")
         if tokens[-1:] == [EOS]:  # the function wraps one of our tokenizers
             tokens.pop()
+        elif tokens[:1] == [EOS]:  # or one whose boundary comes first
+            del tokens[0]
         return [token for token in tokens if token]
