@@ -4,6 +4,13 @@ import importlib
 import warnings
 from types import ModuleType
 
+# As in pyproject.toml. An editable install's metadata can be older than the code, so it is not read from there.
+EXTRAS = {
+    "excel": ["openpyxl"],
+    "records": ["crc32c", "msgpack", "protobuf>=6.33"],
+    "transformers": ["transformers>=5"],
+}
+
 
 class WorkbenchError(ValueError):
     """A mistake in the user's data or settings. The message is one line, with the cause and the remedy."""
@@ -31,12 +38,17 @@ def require_at_least(minimum: int, **settings: float | None) -> None:
             raise WorkbenchError(f"{name} must be at least {minimum}, got {value}")
 
 
+def install_command(extra: str) -> str:
+    """It names the extra's own packages, because a package index may give this project's name to another."""
+    return "pip install " + " ".join(each if each.isalnum() else f'"{each}"' for each in EXTRAS[extra])
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise WorkbenchError(f'this needs {module}; run pip install "lm-workbench[{extra}]"') from error
+        raise WorkbenchError(f"this needs {module}; run {install_command(extra)}") from error
 
 
 def refuse_settings(subject: str, **settings: object) -> None:
