@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import tarfile
 
 import pandas as pd
@@ -77,6 +78,18 @@ def test_weights_by_name_come_from_the_archive_and_fine_tune(theirs, cli, sample
     options = ["--out", tmp_path / "run", "--epochs", 1, "--both-directions", "--json"]
     assert len(cli("ulmfit", "wt103-fwd", sample / "test.csv", *options).json["members"]) == 2
     assert wb.load(tmp_path / "run/classifier").tokenizer == wb.FastaiWords()
+
+
+def test_a_recipe_finds_weights_by_name_in_its_data_folder(theirs, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.readers.datasets._download", lambda *arguments: pytest.fail("a download began"))
+    for name in ("wt103-fwd", "wt103-bwd"):
+        (tmp_path / name).mkdir()
+        shutil.copy(theirs.path / "lm.pth", tmp_path / name / "weights.pth")
+        shutil.copy(theirs.path / "itos.pkl", tmp_path / name / "vocab.pkl")
+    options = ["--pretrained", "wt103-fwd", "--data", tmp_path, "--smoke", "--out", tmp_path / "run"]
+    cli("reproduce", "ulmfit-trec", *options)
+    members = wb.load(tmp_path / "run/classifier").model.members
+    assert [(each.encoder.shape.hidden, each.reading.backwards) for each in members] == [(20, False), (20, True)]
 
 
 def test_an_untied_decoder_survives_saving(theirs, make_fastai_model, tmp_path):

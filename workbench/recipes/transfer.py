@@ -47,6 +47,7 @@ class Method:
     finetune: Finetuning | None
     classify: Classifying
     both_directions: bool = False
+    data: Path | None = None  # where a pretrained model that goes by name is kept
 
 
 def add_transfer(plan: Plan, start: Start, task: Task, method: Method, prefix: str = "") -> dict[str, Step]:
@@ -107,7 +108,7 @@ def _add_direction(
 
 def _load(source: Step | str | Path, task: Task, method: Method) -> Any:
     folder = source.folder if isinstance(source, Step) else source
-    return load(folder, task.train.tokenizer, encoder=method.pretrain.encoder)
+    return load(folder, task.train.tokenizer, encoder=method.pretrain.encoder, data=method.data)
 
 
 def _backward_twin(start: Start) -> Start:

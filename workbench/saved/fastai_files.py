@@ -34,14 +34,16 @@ def import_fastai(
     backwards: bool | None = None,
     tokenizer: TokenizerLike = "fastai",
     lang: str = "en",
+    data: str | Path | None = None,
 ) -> LoadedLanguageModel:
     """fastai's AWD-LSTM, of version 1 or 2, with fastai's logits and ids.
 
     `source` is `wt103-fwd`, `wt103-bwd`, a `.pth` file, or its folder. `vocab` is the pickled list of tokens, by
     default the `.pkl` file beside it. Unless `backwards` says, a model reads backwards if its name has `bwd` in it.
+    `data` is the folder of downloads, as for `fetch`.
     """
     path = Path(source).expanduser()
-    path = fetch(str(source)) if str(source) in FASTAI_MODELS and not path.exists() else path
+    path = fetch(str(source), data) if str(source) in FASTAI_MODELS and not path.exists() else path
     weights_file = path if not path.is_dir() else _only(path, "lm.pth" if (path / "lm.pth").is_file() else "*.pth")
     weights = _read_weights(weights_file)
     vocab_file = Path(vocab).expanduser() if vocab else _only(weights_file.parent, "*.pkl")

@@ -118,16 +118,23 @@ def _transformer_files(model: TransformerTask) -> dict[str, bytes]:
         }
 
 
-def load(folder: str | Path, tokenizer: TokenizerLike = None, *, encoder: str | type | None = None) -> Any:
+def load(
+    folder: str | Path,
+    tokenizer: TokenizerLike = None,
+    *,
+    encoder: str | type | None = None,
+    data: str | Path | None = None,
+) -> Any:
     """A language model, a classifier or a task model, on the CPU and in eval mode. Also takes `wt103-fwd` or `-bwd`.
 
     `tokenizer` replaces the saved one. It is required if the model was trained with a function. `encoder` is required
-    if the model has one of your own, because nothing that a folder names is ever imported.
+    if the model has one of your own, because nothing that a folder names is ever imported. `data` is the folder of
+    downloads, as for `fetch`.
     """
     if str(folder) in FASTAI_MODELS and not Path(folder).exists():
         from workbench.saved.fastai_files import import_fastai
 
-        return import_fastai(folder, tokenizer=tokenizer or "fastai")
+        return import_fastai(folder, tokenizer=tokenizer or "fastai", data=data)
     folder = Path(folder).expanduser()
     if not (folder / SETTINGS).is_file():
         inner = sorted(str(path.parent) for path in folder.glob(f"*/{SETTINGS}"))

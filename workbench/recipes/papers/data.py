@@ -28,6 +28,7 @@ class TaskData:
     rows: Corpus
     test: Corpus | None
     unlabelled: list[Corpus]
+    folder: Path | None  # of the data sets and pretrained models that go by name
 
 
 def read_corpus(recipe: Recipe, corpus: str, data: Path | None) -> Splits:
@@ -54,7 +55,7 @@ def read_task(recipe: TransferRecipe, data: Path | None) -> TaskData:
     corpus = read_corpus(recipe, recipe.corpus, data) if recipe.corpus and not recipe.pretrained else None
     inherited = corpus.train.tokenizer if corpus else None
     if recipe.pretrained:
-        inherited = load(recipe.pretrained, encoder=recipe.pretrain.encoder).tokenizer
+        inherited = load(recipe.pretrained, encoder=recipe.pretrain.encoder, data=data).tokenizer
     tokenizer = target_tokenizer(
         inherited, recipe.tokenizing, recipe.subwords, seed, lambda raw: read_rows(raw).labelled().split(seed=seed)[0]
     )
@@ -63,6 +64,7 @@ def read_task(recipe: TransferRecipe, data: Path | None) -> TaskData:
         rows=read_rows(tokenizer),
         test=read(recipe.test, tokenizer) if recipe.test else None,
         unlabelled=[read(recipe.unlabelled, tokenizer, read_unlabelled)] if recipe.unlabelled else [],
+        folder=data,
     )
 
 

@@ -100,6 +100,7 @@ def _add_classifier(plan: Plan, recipe: TransferRecipe, read: TaskData, task: Ta
         finetune=recipe.finetune,
         classify=replace(recipe.classify, label_smoothing=recipe.classify.label_smoothing / divisor),
         both_directions=recipe.both_directions,
+        data=read.folder,
     )
     start = recipe.pretrained or (read.corpus if recipe.corpus else None)
     return add_transfer(plan, start, task, method, prefix)["classifier"]
