@@ -166,6 +166,15 @@ def test_only_seeds_of_one_experiment_share_a_row(cli, demo, sample, tmp_path):
     assert wb.report(tmp_path / "diverged").test_perplexity.isna().all()
 
 
+def test_seeds_that_each_train_their_own_subwords_share_a_row(cli, demo, sample, tmp_path):
+    for name, seed, pieces in [("a", 0, 90), ("b", 1, 90), ("c", 2, 80)]:
+        options = ["--tokenizer", "sentencepiece", "--pieces", pieces, "--seed", seed, "--epochs", 1]
+        cli("ulmfit", demo / "lm", sample / "test.csv", *options, "--out", tmp_path / name)
+    assert wb.load(tmp_path / "a/classifier").tokenizer != wb.load(tmp_path / "b/classifier").tokenizer
+    table = wb.report(tmp_path)
+    assert (table.seeds.tolist(), table["classifier.tokenizer.pieces"].tolist()) == ([2, 1], [90, 80])
+
+
 @pytest.mark.parametrize("command", ["ulmfit", "classify"])
 def test_a_whole_runs_record_is_unfinished_when_killed_and_kept_once_finished(
     command, cli, demo, sample, tmp_path, monkeypatch

@@ -15,7 +15,7 @@ from workbench.launch import is_first_process
 from workbench.readers.records import Layout
 from workbench.runs import tables
 from workbench.runs.record import Record, find_records, read_record
-from workbench.runs.report import is_seed, report_rows
+from workbench.runs.report import flat_settings, is_seed, report_rows
 
 _FORMATS = {"table": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex, "csv": tables.as_csv}
 _FORMAT_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
@@ -103,7 +103,7 @@ def _changes(before: Record, now: Record, ignore_seed: bool) -> list[str]:
     def facts(record: Record) -> dict[str, Any]:
         sources = {f"the {role} data": data["source"] for role, data in record["data"].items()}
         return (
-            record["settings"]
+            dict(flat_settings(record["settings"]))
             | sources
             | {f"the version of {name}": value for name, value in record["versions"].items()}
         )

@@ -54,6 +54,11 @@ def mean_and_deviation(results: Sequence[dict[str, Any]]) -> Summary:
     return combined
 
 
+def rounded_size(n_documents: int) -> int:
+    """To two digits, because a split's size may vary a little with its seed."""
+    return int(float(f"{n_documents:.2g}"))
+
+
 def shown(value: Any) -> str:
     if isinstance(value, dict):
         return "; ".join(f"{name}: {shown(item)}" for name, item in value.items())

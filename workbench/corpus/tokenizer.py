@@ -31,6 +31,10 @@ class Tokenizer(ABC):
         """Everything that decides the tokens, as JSON."""
         return {"name": self.name, **asdict(self)}
 
+    def provenance(self) -> dict[str, Any]:
+        """For a run's record: the settings, or how the tokenizer was learnt where that is known."""
+        return self.settings()
+
     def closed_vocabulary(self) -> list[str]:
         """Tokens that a vocabulary must hold even if the training text lacks them."""
         return []

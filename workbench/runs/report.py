@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.corpus.summary import mean_and_deviation, shown
+from workbench.corpus.summary import mean_and_deviation, rounded_size, shown
 from workbench.runs.record import Record, find_records
 
 if TYPE_CHECKING:
@@ -32,13 +32,13 @@ def is_seed(setting: str) -> bool:
 def report_rows(records: Mapping[str, Record]) -> list[dict[str, Any]]:
     groups: dict[str, tuple[dict[str, Any], list[tuple[str, set[str], Record]]]] = {}
     for name, record in records.items():
-        settings = dict(_flat(record["settings"]))
+        settings = dict(flat_settings(record["settings"]))
         own_seeds = [str(settings.pop(key)) for key in list(settings) if is_seed(key)]
         seeds = set(record.get("scores_by_seed") or [" ".join(own_seeds)])
         for role, data in record["data"].items():
             settings[f"{role} data"] = data["source"][:8]
-            if role.endswith("train"):  # rounded, because a split's size may vary a little with its seed
-                settings[f"{role} size"] = int(float(f"{data['documents']:.2g}"))
+            if role.endswith("train"):
+                settings[f"{role} size"] = rounded_size(data["documents"])
         key = json.dumps(settings, sort_keys=True)
         is_repeat = key in groups and any(seeds & others for _, others, _ in groups[key][1])  # it would hide the spread
         _, members = groups.setdefault(key if record["finished"] and not is_repeat else name, (settings, []))
@@ -67,10 +67,10 @@ def _row(settings: dict[str, Any], members: list[tuple[str, Any, Record]]) -> di
     return row | mean_and_deviation(numbers) | means
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in settings.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{name}.")
+            yield from flat_settings(value, f"{prefix}{name}.")
         else:
             yield prefix + name, shown(value) if isinstance(value, list) else value
 

@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sentencepiece
 
+from workbench.corpus.cache import key
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.ragged import Ragged
+from workbench.corpus.summary import rounded_size
 from workbench.corpus.tokenizer import Tokenizer
 from workbench.corpus.tokens import Tokens, strings
 from workbench.errors import WorkbenchError, notify
@@ -30,6 +32,7 @@ class SentencePiece(Tokenizer):
     model: bytes = field(repr=False)
     after: Tokenizer | None = None
     lossless: bool = False
+    training: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # unknown once saved
     name = "sentencepiece"
 
     @staticmethod
@@ -75,7 +78,15 @@ class SentencePiece(Tokenizer):
             num_threads=4,  # fixed, because the result depends on it
             minloglevel=2,
         )
-        trained = SentencePiece(model.getvalue(), after, lossless)
+        training = {
+            "pieces": size,
+            "algorithm": kind,
+            "source": (corpus.source_hash or key(sentences))[:8],
+            "documents": rounded_size(len(corpus)),
+            "max_bytes": max_bytes,
+            "seed": seed,
+        }
+        trained = SentencePiece(model.getvalue(), after, lossless, training)
         if (n_pieces := len(trained.closed_vocabulary())) < size:
             notify(f"{corpus.name} is too small for {size:,} subword pieces, so the model has {n_pieces:,}")
         return trained
@@ -97,6 +108,12 @@ class SentencePiece(Tokenizer):
             "after": self.after and self.after.settings(),
             "lossless": self.lossless,
         }
+
+    def provenance(self) -> dict[str, Any]:
+        settings = self.settings()
+        if self.training is not None:
+            del settings["model_sha256"]  # it changes with the seed, and a report would keep the seeds apart
+        return settings | (self.training or {})
 
     def closed_vocabulary(self) -> list[str]:
         return _pieces(self.model).to_pylist()

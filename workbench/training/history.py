@@ -73,6 +73,8 @@ class History(DuringFits):
         """The parts of a run record. `rescore` validates again if the last fit may have gone back to its best epoch."""
         learn, totals, device = self.learn, self._totals, self.learn.dls.device
         settings = {name: value for name, value in learn.describe().items() if name not in _FINGERPRINTS}
+        if settings.get("tokenizer"):
+            settings["tokenizer"] = learn.model.reading.tokenizer.provenance()
         last = self.curves["epochs"][-1] if self.curves["epochs"] else {}
         scores = {name: value for name, value in last.items() if name not in ("step", "train_loss", "valid_loss")}
         if rescore and totals.get("may_go_back"):
