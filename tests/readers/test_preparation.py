@@ -46,3 +46,11 @@ def test_seed_budget_and_tokenizer(write, tmp_path, cli):
 
 def test_without_blank_lines_a_line_is_an_article(write, tmp_path):
     assert wb.prepare(write("a\nb\nc\nd\n", "a.txt"), tmp_path / "out")["articles"] == 4
+
+
+def test_the_record_tells_one_source_from_another(write, tmp_path, cli):
+    for name, text in {"a": "a\nb\nc\n", "copy": "a\nb\nc\n", "other": "a\nb\nd\n"}.items():
+        cli("prepare", write(text, f"{name}.txt"), "--out", tmp_path / name)
+    records = [wb.read_record(tmp_path / name) for name in ("a", "copy", "other")]
+    first, copy, other = (record["data"]["articles"]["source"] for record in records)
+    assert first == copy != other and records[0]["seconds"] > 0

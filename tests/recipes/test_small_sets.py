@@ -8,6 +8,7 @@ from sklearn import metrics
 
 import workbench as wb
 from workbench.recipes.seen_texts import was_seen
+from workbench.training.transfer import checksum_of
 
 QUICK = ["--preset", "tiny", "--pretrain-epochs", 1, "--classify-epochs", 2, "--json"]
 
@@ -71,6 +72,11 @@ def test_both_directions_make_one_classifier_that_averages(cli, sample, tmp_path
     assert (table.label == wb.read_labelled(test).labels).mean() == result["accuracy"]
     cli("ensemble", *(member.folder for member in members), "--out", tmp_path / "again")
     assert wb.load(tmp_path / "again").evaluate(test).accuracy == result["accuracy"]
+
+    own, member, again = (wb.read_record(tmp_path / name) for name in ("classifier", "classifier-forwards", "again"))
+    assert list(own["data"]) == ["train", "valid", "test"] and own["seconds"] > 0 < again["seconds"]
+    assert all(own["data"][role].items() <= member["data"][role].items() for role in ("train", "valid"))
+    assert [data["source"] for data in again["data"].values()] == [checksum_of(each.model) for each in members]
 
 
 def test_an_ensemble_needs_one_task(demo, write):

@@ -9,6 +9,7 @@ import torch
 from fastai.text import all as fastai
 
 import workbench as wb
+from workbench.training.transfer import checksum_of
 
 TEXTS = [
     "A FINE film, and Well made!!!!<br /><br />See it.",
@@ -139,3 +140,17 @@ def test_fastais_learners_load_our_export(make_model, random_ids, tmp_path):
     assert wb.import_fastai(tmp_path / "other").backwards
     with pytest.raises(wb.WorkbenchError, match="overwrite"):
         wb.export_fastai(ours, tmp_path / "models")
+
+
+def test_conversions_keep_a_record_and_replace_no_other(cli, make_model, tmp_path):
+    ours = wb.save(make_model(), tmp_path / "ours")
+    cli("export-fastai", ours, "--out", tmp_path / "theirs")
+    cli("import-fastai", tmp_path / "theirs", "--out", tmp_path / "back")
+    own, exported, imported = (wb.read_record(tmp_path / name) for name in ("ours", "theirs", "back"))
+    assert (exported["command"][0], exported["parameters"]) == ("export-fastai", own["parameters"])
+    for record in (exported, imported):
+        assert record["data"]["model 1"]["source"] == checksum_of(wb.load(ours).model) and record["seconds"] > 0
+
+    cli("export-fastai", ours, "--out", ours)
+    assert wb.read_record(ours) == own
+    assert "holds a run" in cli("import-fastai", ours, "--out", tmp_path / "theirs", status=1).err

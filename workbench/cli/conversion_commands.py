@@ -1,9 +1,12 @@
 """ensemble, import-fastai and export-fastai."""
 
+import time
+from pathlib import Path
 from typing import Any
 
 import workbench as wb
 from workbench.cli.options import Arguments, add_command, add_encoder_option
+from workbench.runs.record import refuse_to_replace_a_run
 
 
 def register(commands: Any) -> None:
@@ -28,16 +31,54 @@ def register(commands: Any) -> None:
 
 def ensemble(arguments: Arguments) -> None:
     """Save several classifiers as one that averages their probabilities."""
-    members = (wb.load(folder, encoder=arguments.encoder) for folder in arguments.models)
-    wb.save(wb.ensemble(*members), arguments.out, overwrite=arguments.overwrite)
+    from workbench.saved.folder import save
+
+    started, out = _start(arguments)
+    members = [wb.load(folder, encoder=arguments.encoder) for folder in arguments.models]
+    combined = wb.ensemble(*members)
+    save(combined, out, overwrite=arguments.overwrite)
+    _record(out, combined, dict(zip(arguments.models, members, strict=True)), started)
 
 
 def import_fastai(arguments: Arguments) -> None:
     """Save fastai's AWD-LSTM weights and vocabulary as one of our models."""
+    from workbench.saved.folder import save
+
+    started, out = _start(arguments)
     options = {name: getattr(arguments, name) for name in ("vocab", "backwards", "tokenizer", "lang")}
-    wb.save(wb.import_fastai(arguments.source, **options), arguments.out, overwrite=arguments.overwrite)
+    imported = wb.import_fastai(arguments.source, **options)
+    save(imported, out, overwrite=arguments.overwrite)
+    _record(out, imported, {arguments.source: imported}, started)
 
 
 def export_fastai(arguments: Arguments) -> None:
     """Write a model's weights and vocabulary for fastai's own learners."""
-    wb.export_fastai(wb.load(arguments.model), arguments.out, overwrite=arguments.overwrite)
+    from workbench.saved.folder import holds_a_model
+
+    started, out = _start(arguments)
+    loaded = wb.load(arguments.model)
+    wb.export_fastai(loaded, out, overwrite=arguments.overwrite)
+    if not holds_a_model(out):  # a model's own record stays
+        _record(out, loaded, {arguments.model: loaded}, started)
+
+
+def _start(arguments: Arguments) -> tuple[float, Path]:
+    """The time, and the output folder. One that holds a model is for the writer to refuse."""
+    from workbench.saved.folder import holds_a_model
+
+    out = Path(arguments.out).expanduser()
+    if not (arguments.overwrite or holds_a_model(out)):
+        refuse_to_replace_a_run(out)
+    return time.monotonic(), out
+
+
+def _record(out: Path, written: Any, sources: dict[str, Any], started: float) -> None:
+    """These commands read no text, so their data is the models that they were given."""
+    from workbench.runs.saving import record_model
+    from workbench.training.transfer import checksum_of
+
+    data = {
+        f"model {number}": {"name": name, "source": checksum_of(source.model)}
+        for number, (name, source) in enumerate(sources.items(), 1)
+    }
+    record_model(out, written.model, data=data, seconds=time.monotonic() - started)

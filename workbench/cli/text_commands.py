@@ -1,5 +1,6 @@
 """tokenize, inspect, prepare and cache."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +75,12 @@ def inspect(arguments: Arguments) -> None:
 def prepare(arguments: Arguments) -> None:
     """Turn raw articles into a corpus folder, without duplicates and split by article."""
     options = {name: getattr(arguments, name) for name in ("lang", "tokenizer", "max_tokens", "seed")}
-    result = wb.prepare(arguments.source, arguments.out, **options, **given(arguments, Layout))
-    write_record(Path(arguments.out).expanduser(), settings=options, result=result)
+    options |= given(arguments, Layout)
+    started = time.monotonic()
+    result = wb.prepare(arguments.source, arguments.out, **options)
+    data = {"articles": {"name": arguments.source, "source": result["source_hash"], "documents": result["articles"]}}
+    seconds = time.monotonic() - started
+    write_record(Path(arguments.out).expanduser(), settings=options, data=data, result=result, seconds=seconds)
     print_result(result, arguments.json)
 
 

@@ -48,7 +48,7 @@ def prepare(
         raise WorkbenchError(f"{out} is not empty; choose a new folder")
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=out.parent) as spool, replacing(out) as draft:
-        spans, n_repeats = _spool_distinct(read_articles(Path(source).expanduser(), encoding), spool)
+        spans, n_repeats, source_hash = _spool_distinct(read_articles(Path(source).expanduser(), encoding), spool)
         if len(spans) < 3:
             raise WorkbenchError(f"{source} has {len(spans)} distinct articles, and three splits need at least 3")
         articles = _counted(_without_repeated_lines(_shuffled(spool, spans, seed)), chosen)
@@ -56,7 +56,7 @@ def prepare(
         held_out_tokens = min(_HELD_OUT_TOKENS, max_tokens // 10) if max_tokens else _HELD_OUT_TOKENS
 
         draft.mkdir()
-        facts = Summary(articles=len(spans) + n_repeats, repeated_articles=n_repeats)
+        facts = Summary(source_hash=source_hash, articles=len(spans) + n_repeats, repeated_articles=n_repeats)
         for split in ("test", "valid"):
             facts[split] = _write(draft / f"{split}.txt", islice(articles, n_held_out), enough=held_out_tokens)
         facts["train"] = _write(draft / "train.txt", articles, limit=max_tokens)
@@ -71,17 +71,22 @@ def _fingerprint(text: str) -> bytes:
     return hashlib.blake2b(" ".join(text.split()).encode(errors="replace"), digest_size=16).digest()
 
 
-def _spool_distinct(articles: Iterable[str], spool: IO[bytes]) -> tuple[list[tuple[int, int]], int]:
-    """Copy the articles to disk, to shuffle them in little memory. Returns their places, and how many repeated."""
+def _spool_distinct(articles: Iterable[str], spool: IO[bytes]) -> tuple[list[tuple[int, int]], int, str]:
+    """Copy the articles to disk, to shuffle them in little memory.
+
+    Returns their places, how many repeated, and a hash of those that were kept.
+    """
     spans: dict[bytes, tuple[int, int]] = {}
-    n_articles = 0
+    n_articles, digest = 0, hashlib.sha256()
     with progress("reading", unit="articles") as bar:
         for article in filter(str.strip, articles):
             n_articles += 1
             bar.update()
             if (fingerprint := _fingerprint(article)) not in spans:
-                spans[fingerprint] = spool.tell(), spool.write(article.encode(errors="replace"))
-    return list(spans.values()), n_articles - len(spans)
+                contents = article.encode(errors="replace")
+                spans[fingerprint] = spool.tell(), spool.write(contents)
+                digest.update(fingerprint + contents)
+    return list(spans.values()), n_articles - len(spans), digest.hexdigest()
 
 
 def _shuffled(spool: IO[bytes], spans: list[tuple[int, int]], seed: int) -> Iterator[str]:

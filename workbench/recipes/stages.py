@@ -1,6 +1,7 @@
 """ULMFiT's stages. Each trains, saves a model folder, and returns its figures."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -92,7 +93,7 @@ def combine(
     test: Corpus | None,
 ) -> Summary:
     """Save classifiers that were trained on `train` as one ensemble, and score it."""
-    train = _labelled_rows(train, settings)
+    started, train = time.monotonic(), _labelled_rows(train, settings)
     combined = ensemble(*members)
     run = Figures(output, join(settings.device)[0], {"members": [checksum_of(member.model) for member in members]})
     save(combined, run.folder, overwrite=True)
@@ -103,12 +104,15 @@ def combine(
     valid_accuracy = run.measure("valid_accuracy", lambda: evaluate(combined.model, valid, settings.device).accuracy)
     result = Summary(split="test" if test else "valid", **headline, valid_accuracy=valid_accuracy)
     if not is_recorded(run.folder, scores_of(result)):
-        facts: dict[str, Any] = {
-            "settings": {"members": len(members)},
-            "data": {"test": origin_of(test)} if test else {},
-        }
+        splits = {"train": train, "valid": valid, "test": test}
         write_record(
-            run.folder, **facts, scores=scores_of(result), result=result, parameters=n_parameters(combined.model)
+            run.folder,
+            settings={"members": len(members)},
+            data={role: origin_of(rows) for role, rows in splits.items() if rows},
+            scores=scores_of(result),
+            result=result,
+            parameters=n_parameters(combined.model),
+            seconds=time.monotonic() - started,
         )
     return Summary(result, model=str(run.folder))
 

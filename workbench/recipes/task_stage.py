@@ -1,5 +1,6 @@
 """Training and scoring a task model, from examples to a saved folder."""
 
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -89,12 +90,13 @@ def score_task(model: LoadedTask, test: Examples | Corpus, out: Out | None = Non
         raise WorkbenchError(
             f"{output.folder} holds predictions; choose another folder, or set overwrite (--overwrite)"
         )
-    rows = encoded_for(model.model, test)
+    started, rows = time.monotonic(), encoded_for(model.model, test)
     result = Summary(split="test", **_scores(model.model, rows, rows, output and Path(output.folder), device))
     if output and not Path(output.folder, SETTINGS).exists():  # a model's own record stays
         net: Any = getattr(model.model, "net", None)
         settings = {"model": str(model.folder) if net is None else net.name_or_path, **asdict(model.model.spec)}
         facts: dict[str, Any] = {"data": {"test": origin_of(test)}, "parameters": n_parameters(model.model)}
+        facts["seconds"] = time.monotonic() - started
         write_record(Path(output.folder), settings=settings, scores=scores_of(result), result=result, **facts)
     return result
 

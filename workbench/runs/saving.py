@@ -16,5 +16,10 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
     if hasattr(learner, "history"):
         write_record(written, **learner.history.facts(rescore=True))
     else:
-        write_record(written, settings=model_folder.model_settings(model), parameters=n_parameters(model))
+        record_model(written, model)
     return written
+
+
+def record_model(folder: Path, model: Any, **facts: Any) -> None:
+    """The record of a model whose training is not known."""
+    write_record(folder, settings=model_folder.model_settings(model), parameters=n_parameters(model), **facts)

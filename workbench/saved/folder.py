@@ -39,8 +39,12 @@ _MODEL_FILES = (SETTINGS, WEIGHTS, VOCAB, SUBWORDS, SEEN, "config.json", "model.
 Savable = TextModel | Ensemble | TransformerTask
 
 
+def holds_a_model(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _MODEL_FILES)
+
+
 def refuse_to_replace_a_model(folder: Path) -> None:
-    if any((folder / name).exists() for name in _MODEL_FILES):
+    if holds_a_model(folder):
         raise WorkbenchError(f"{folder} already holds a model; choose another folder, or set overwrite (--overwrite)")
 
 
