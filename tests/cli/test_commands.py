@@ -56,11 +56,13 @@ def test_perplexity_options(cli, demo, sample):
         train,
         "--dynamic-segment",
         200,
+        "--dynamic-rate",
+        1e-9,
         "--tune",
         valid,
         "--json",
     ).json
-    assert adapted["dynamic"]["segment"] == 200
+    assert (adapted["dynamic"]["segment"], adapted["dynamic"]["rate"]) == (200, 1e-9)
     assert adapted["cache"]["window"] == 3785
     assert adapted["loss"] != plain["loss"]
 

@@ -32,7 +32,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--stride", type=int, help="how far a transformer's window moves (default: half a window)")
     parser.add_argument("--cache", action="store_true", help="use the continuous cache")
     parser.add_argument("--dynamic", metavar="TRAIN", help="use dynamic evaluation, scaled by gradients on this text")
-    parser.add_argument("--tune", metavar="VALID", help="search for those two methods' settings on this text")
+    parser.add_argument("--tune", metavar="VALID", help="search on this text for the settings that are not given")
     for method, options in [("cache", _CACHE_OPTIONS), ("dynamic", _DYNAMIC_OPTIONS)]:
         for name, kind in options.items():
             parser.add_argument(f"--{method}-{name}", type=kind, metavar="VALUE", help=f"a setting of --{method}")
@@ -146,6 +146,8 @@ def _score(name: str, arguments: Arguments) -> tuple[Any, dict[str, Any]]:
 
 
 def _methods(lm: Any, arguments: Arguments) -> dict[str, Any]:
+    from workbench.evaluation.adaptation import choose_cache, choose_dynamic
+
     def chosen(method: str, names: Any) -> dict[str, Any]:
         values = {name: value for name in names if (value := getattr(arguments, f"{method}_{name}")) is not None}
         if values and not getattr(arguments, method):
@@ -154,13 +156,10 @@ def _methods(lm: Any, arguments: Arguments) -> dict[str, Any]:
 
     cache, dynamic = chosen("cache", _CACHE_OPTIONS), chosen("dynamic", _DYNAMIC_OPTIONS)
     methods: dict[str, Any] = {}
-    valid = arguments.tune and lm.read(arguments.tune, **given(arguments, Layout))
+    valid = lm.read(arguments.tune, **given(arguments, Layout)) if arguments.tune else None
     if arguments.cache:
-        settings = wb.ContinuousCache(**cache)
-        tuned = wb.tune_cache(lm, valid, settings.window, device=arguments.device) if arguments.tune else settings
-        methods["cache"] = replace(tuned, **cache)
+        methods["cache"] = choose_cache(lm, cache, valid, arguments.device)
     if arguments.dynamic:
-        train = lm.vocab.encode(lm.read(arguments.dynamic, **given(arguments, Layout)))
-        start = wb.DynamicEvaluation(train=train, **dynamic)
-        methods["dynamic"] = wb.tune_dynamic(lm, valid, start, device=arguments.device) if arguments.tune else start
+        train = lm.read(arguments.dynamic, **given(arguments, Layout))
+        methods["dynamic"] = choose_dynamic(lm, dynamic, train, valid, arguments.device)
     return methods

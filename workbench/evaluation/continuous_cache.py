@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from workbench.errors import WorkbenchError, require_at_least
+from workbench.errors import require_at_least
 from workbench.evaluation.score import Scored
 from workbench.models.products import linear
+from workbench.settings import check_shares
 
 Parts = Iterable[tuple[Tensor, Tensor, Tensor]]  # outputs, losses and targets
 
@@ -28,8 +29,7 @@ class ContinuousCache:
 
     def __post_init__(self) -> None:
         require_at_least(1, window=self.window)
-        if not 0 <= self.weight < 1:
-            raise WorkbenchError(f"the cache's weight must be at least 0 and below 1, got {self.weight}")
+        check_shares(weight=self.weight)
 
 
 def cached_losses(parts: Parts, cache: ContinuousCache) -> Scored:

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.corpus.summary import Summary
-from workbench.evaluation.continuous_cache import ContinuousCache
-from workbench.evaluation.dynamic import DynamicEvaluation
-from workbench.evaluation.validation import tune_cache, tune_dynamic, validate
+from workbench.evaluation.adaptation import choose_cache, choose_dynamic
+from workbench.evaluation.validation import validate
 from workbench.readers.splits import Splits
 from workbench.recipes.papers.data import TaskData, read_corpus, read_task
 from workbench.recipes.papers.recipe import LanguageRecipe, Recipe, SweepRecipe, TransferRecipe
@@ -74,16 +73,10 @@ def _adapted_scores(recipe: LanguageRecipe, folder: Path, corpus: Splits, output
         return {f"{method}_perplexity": perplexity, method: {name: getattr(settings, name) for name in shown}}
 
     def with_cache() -> dict[str, Any]:
-        is_set = None not in (recipe.cache_theta, recipe.cache_weight)
-        start = ContinuousCache() if is_set else tune_cache(lm, corpus.valid, recipe.cache_window, device=device)
-        return scored("cache", replace(start, **chosen("cache")), "window", "theta", "weight")
+        return scored("cache", choose_cache(lm, chosen("cache"), corpus.valid, device), "window", "theta", "weight")
 
     def with_dynamic() -> dict[str, Any]:
-        settings = DynamicEvaluation(train=lm.vocab.encode(corpus.train), **chosen("dynamic"))
-        if None in (recipe.dynamic_rate, recipe.dynamic_decay):
-            settings = replace(
-                tune_dynamic(lm, corpus.valid, settings, _TUNING_TOKENS, device=device), **chosen("dynamic")
-            )
+        settings = choose_dynamic(lm, chosen("dynamic"), corpus.train, corpus.valid, device, n_tokens=_TUNING_TOKENS)
         return scored("dynamic", settings, "segment", "rate", "decay")
 
     run, result = Figures(output, join(device)[0], {"model": checksum_of(lm.model)}), Summary()
