@@ -54,7 +54,7 @@ def task(arguments: Arguments) -> None:
 
 def finetune_transformer(arguments: Arguments, output: Output) -> None:
     """`finetune`'s options mean the same here, with `--bptt` as the length of a block."""
-    from workbench.corpus.corpus import training_text
+    from workbench.corpus.corpus import split_text
 
     chosen = given(arguments, Finetuning) | given(arguments, Tokenizing) | given(arguments, Subwords)
     chosen = {"max_length" if name == "bptt" else name: value for name, value in chosen.items()}
@@ -62,7 +62,6 @@ def finetune_transformer(arguments: Arguments, output: Output) -> None:
     known = {field.name for field in fields(TaskTraining) if not field.name.startswith("drop_")}
     refuse_settings("a Hugging Face model", **{name: name not in known for name in chosen})
     settings = TaskTraining(**chosen)
-    first, *others = (wb.read_texts(file, wb.Words(), **given(arguments, Layout)) for file in arguments.files)
-    train, valid = first.split(seed=settings.seed)
-    result = wb.finetune_causal(arguments.lm, training_text(train, others, held_out=[valid]), valid, output, settings)
+    corpora = [wb.read_texts(file, wb.Words(), **given(arguments, Layout)) for file in arguments.files]
+    result = wb.finetune_causal(arguments.lm, *split_text(corpora, settings.seed), output, settings)
     print_result(result, arguments.json)

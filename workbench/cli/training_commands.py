@@ -1,7 +1,6 @@
 """demo, pretrain, finetune, classify and ulmfit."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -89,16 +88,15 @@ def pretrain(arguments: Arguments) -> None:
 
 def finetune(arguments: Arguments) -> None:
     """Adapt a language model to your text. Labels are ignored."""
-    from workbench.corpus.corpus import training_text
+    from workbench.corpus.corpus import split_text
 
     if is_hugging_face(arguments.lm):
         return finetune_transformer(arguments, _output(arguments))
     settings, lm = settings_from(arguments, Finetuning), _load_lm(arguments)
 
     def read(tokenizer: Any) -> tuple[Any, Any]:
-        first, *others = (wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files)
-        train, valid = replace(first, labels=None).split(seed=settings.seed)
-        text = training_text(train, others, held_out=[valid])
+        corpora = [wb.read_texts(file, tokenizer, **given(arguments, Layout)) for file in arguments.files]
+        text, valid = split_text(corpora, settings.seed)
         return text if arguments.limit is None else text.sample(arguments.limit, settings.seed), valid
 
     tokenizer = _target_tokenizer(arguments, lm.tokenizer, settings.seed, lambda raw: read(raw)[0])
@@ -206,4 +204,6 @@ def _load_lm(arguments: Arguments) -> Any:
 
 
 def _is_model(name: str) -> bool:
-    return name in FASTAI_MODELS or Path(name, "weights.safetensors").expanduser().is_file()
+    from workbench.saved.folder import WEIGHTS
+
+    return name in FASTAI_MODELS or Path(name, WEIGHTS).expanduser().is_file()

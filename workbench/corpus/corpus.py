@@ -195,6 +195,12 @@ def concatenate(corpora: Sequence[Corpus]) -> Corpus:
     )
 
 
+def split_text(corpora: Sequence[Corpus], seed: int) -> tuple[Corpus, Corpus]:
+    """Training and validation text for a language model. The latter is from the first corpus, whatever its labels."""
+    train, valid = replace(corpora[0], labels=None).split(seed=seed)
+    return training_text(train, corpora[1:], held_out=[valid]), valid
+
+
 def training_text(train: Corpus, extras: Iterable[Corpus], held_out: Sequence[Corpus]) -> Corpus:
     """`train` with more text for a language model, less whatever of that is marked as held out or is in `held_out`."""
     parts = [train]

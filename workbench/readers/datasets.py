@@ -10,6 +10,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -48,26 +49,23 @@ def _copy_files(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
         shutil.copyfile(downloads[name], folder / name)
 
 
-def _copy_members(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
+def _copy_members(
+    dataset: Dataset,
+    downloads: Downloads,
+    folder: Path,
+    match_on: str = "name",
+    copy: Callable[[IO[bytes], IO[bytes]], None] = shutil.copyfileobj,
+) -> None:
+    """Each member that has the `name`, or the `suffix`, of one of the data set's files."""
+    names = {getattr(PurePosixPath(name), match_on): name for name in dataset.files.values()}
     for path, contents in _members(*downloads.values()):
-        if path.name in dataset.files.values():
-            with (folder / path.name).open("wb") as target:
-                shutil.copyfileobj(contents, target)
+        if (name := names.get(getattr(path, match_on))) and not path.name.startswith("."):
+            with (folder / name).open("wb") as target:
+                copy(contents, target)
 
 
-def _copy_by_suffix(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
-    names = {Path(name).suffix: name for name in dataset.files.values()}
-    for path, contents in _members(*downloads.values()):
-        if path.suffix in names and not path.name.startswith("."):
-            with (folder / names[path.suffix]).open("wb") as target:
-                shutil.copyfileobj(contents, target)
-
-
-def _convert_yelp(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
-    for path, contents in _members(*downloads.values()):
-        if path.name in dataset.files.values():
-            with (folder / path.name).open("wb") as target:  # these files spell a line break as \n
-                target.writelines(line.replace(b"\\n", b" ") for line in contents)
+def _copy_yelp(contents: IO[bytes], target: IO[bytes]) -> None:
+    target.writelines(line.replace(b"\\n", b" ") for line in contents)  # these files spell a line break as \n
 
 
 def _convert_imdb(dataset: Dataset, downloads: Downloads, folder: Path) -> None:
@@ -88,9 +86,8 @@ def _convert_wikitext(dataset: Dataset, downloads: Downloads, folder: Path) -> N
         with (folder / name).open("w", encoding="utf-8", newline="") as target:
             for shard in sorted(shard for shard in downloads if shard.startswith(split)):
                 for batch in parquet.ParquetFile(downloads[shard]).iter_batches(columns=["text"]):
-                    target.writelines(
-                        line or " \n" for line in batch["text"].to_pylist()
-                    )  # blank lines are stored empty
+                    # Blank lines are stored empty.
+                    target.writelines(line or " \n" for line in batch["text"].to_pylist())
 
 
 def _wikitext(size: int, n_train_shards: int) -> Dataset:
@@ -108,7 +105,7 @@ def _zhang(archive: str, text: int | tuple[int, ...]) -> Dataset:
     return Dataset(
         addresses={f"https://s3.amazonaws.com/fast-ai-nlp/{archive}_csv.tgz": None},
         files={"train": "train.csv", "test": "test.csv"},
-        convert=_convert_yelp if "yelp" in archive else _copy_members,
+        convert=partial(_copy_members, copy=_copy_yelp) if "yelp" in archive else _copy_members,
         layout={"header": False, "label": 0, "text": text, "delimiter": ","},
     )
 
@@ -154,7 +151,7 @@ DATASETS |= {
     name: Dataset(
         addresses={f"https://s3.amazonaws.com/fast-ai-modelzoo/{name}.tgz": None},
         files={"weights": "weights.pth", "vocab": "vocab.pkl"},
-        convert=_copy_by_suffix,
+        convert=partial(_copy_members, match_on="suffix"),
     )
     for name in FASTAI_MODELS
 }

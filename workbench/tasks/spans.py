@@ -32,9 +32,7 @@ class Spans(Task):
 
     def reduce(self, logits: Tensor, batch: Batch) -> Tensor:
         """Each window's best span within the paragraph: its first and last token, its score, and that of no answer."""
-        is_inside = (
-            batch["token_starts"] >= 0 if "token_starts" in batch else batch["segment_ids"] * batch["input_mask"] > 0
-        )
+        is_inside = _is_in_paragraph(batch)
         starts, ends = logits.double().masked_fill(~is_inside.to(logits.device)[:, :, None], -torch.inf).unbind(2)
         ends = functional.pad(ends, (0, _LONGEST_ANSWER - 1), value=-torch.inf).unfold(1, _LONGEST_ANSWER, 1)
         scores, best = (starts[:, :, None] + ends).flatten(1).max(1)
@@ -67,9 +65,7 @@ class Spans(Task):
         """No answer, or where every question has one, a span of three tokens at a random place."""
         generator, outputs = np.random.default_rng(0), []
         for row in rows:
-            places = np.flatnonzero(
-                row["token_starts"] >= 0 if "token_starts" in row else row["segment_ids"] * row["input_mask"]
-            )
+            places = np.flatnonzero(_is_in_paragraph(row))
             first = generator.choice(places) if len(places) else 0
             outputs.append(np.array([first, min(first + 2, places.max(initial=0)), generator.random(), 2]))
         scores = self.scores(rows, outputs)
@@ -119,6 +115,13 @@ def answer_scores(found: str, wanted: Sequence[str]) -> tuple[float, float]:
         return 2 * (Counter(own) & Counter(answer)).total() / (len(own) + len(answer)) if own or answer else 1.0
 
     return float(own in answers), max(map(f1, answers))
+
+
+def _is_in_paragraph(columns: Batch) -> Any:
+    """For each token of a row or a batch. A record file has only the segments to go by."""
+    if "token_starts" in columns:
+        return columns["token_starts"] >= 0
+    return columns["segment_ids"] * columns["input_mask"] > 0
 
 
 def _words(text: str) -> list[str]:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from fastai.callback.core import Callback
 from fastai.callback.tracker import EarlyStoppingCallback
 from filelock import FileLock, Timeout
 
@@ -19,6 +18,7 @@ from workbench.atomic import remove_drafts, replacing
 from workbench.errors import WorkbenchError, check_version, require_at_least
 from workbench.training import snapshot
 from workbench.training.distributed import Ranks
+from workbench.training.during_fits import DuringFits
 from workbench.training.learner import Position
 
 FORMAT_VERSION = 1
@@ -57,7 +57,7 @@ def refuse_differences(folder: Path, before: dict[str, Any], now: dict[str, Any]
         )
 
 
-class Checkpoint(Callback):
+class Checkpoint(DuringFits):
     """Saves a run after each epoch, every `seconds`, and on Ctrl-C or SIGTERM. With `resume`, goes on from there.
 
     Give it to the learner, and run the same script again: fits that had finished are skipped. A callback of your own
@@ -71,7 +71,6 @@ class Checkpoint(Callback):
         require_at_least(0, seconds=seconds)
         self.folder, self.resume, self.seconds = Path(folder).expanduser(), resume, seconds
         self.resumed_from_step: int | None = None
-        self._is_active = False  # fastai also sends fit events for `lr_find`, `validate` and `get_preds`
         self._fits: dict[int, dict[str, Any]] = {}
         self._unrestored: dict[str, Any] | None = None
         self._signal = 0
@@ -89,17 +88,12 @@ class Checkpoint(Callback):
 
     @contextmanager
     def around_fit(self) -> Iterator[None]:
-        with sole_writer(self.folder, self.ranks), self._deferring_signals():
-            self._is_active, self._is_saving, self._saved_at = True, True, time.monotonic()
-            try:
-                yield
-            finally:
-                self._is_active = False
+        with sole_writer(self.folder, self.ranks), self._deferring_signals(), super().around_fit():
+            self._is_saving, self._saved_at = True, time.monotonic()
+            yield
         self._obey_signal()
 
     def before_fit(self) -> None:
-        if not self._is_active:
-            return
         number, description = self.n_fits, snapshot.describe_fit(self.learn)
         saved = self._read(self.file) if self.ranks.collect(self.file.exists())[0] else None
         if saved is not None and not self.resume and number <= saved["fit"]:
@@ -119,12 +113,12 @@ class Checkpoint(Callback):
         self.resumed_from_step = saved["progress"][2]
 
     def before_train(self) -> None:
-        if self._is_active and self._unrestored:
+        if self._unrestored:
             snapshot.restore_within_epoch(self.learn, self._unrestored)
             self._unrestored = None
 
     def after_batch(self) -> None:
-        if not (self._is_active and self.training and (self.ranks.size == 1 or self.may_wait)):
+        if not (self.training and (self.ranks.size == 1 or self.may_wait)):
             return
         is_due = time.monotonic() - self._saved_at >= self.seconds
         is_due, self._signal = map(max, zip(*self.ranks.collect((is_due, self._signal)), strict=True))
@@ -133,8 +127,7 @@ class Checkpoint(Callback):
             self._obey_signal()
 
     def after_epoch(self) -> None:
-        if self._is_active:
-            self._write(Position(self.epoch + 1))
+        self._write(Position(self.epoch + 1))
 
     def after_cancel_fit(self) -> None:
         """Early stopping finishes a fit. Any other stop leaves it to be resumed from the last checkpoint."""
@@ -142,7 +135,7 @@ class Checkpoint(Callback):
         self._is_saving &= any(stopper.wait >= stopper.patience for stopper in stoppers)
 
     def after_fit(self) -> None:
-        if self._is_active and self._is_saving:  # the best model may just have been loaded
+        if self._is_saving:  # the best model may just have been loaded
             self._write(Position(self.n_epoch), self._end_of_fit)
 
     def _write(self, position: Position, *copies: Path) -> None:
