@@ -97,8 +97,8 @@ def test_the_demos_report_has_both_figures_without_torch(demo):
     header, row = subprocess.check_output([sys.executable, "-c", code, "report", demo], text=True).splitlines()
     cells, result = dict(zip(header.split(), row.split(), strict=True)), wb.read_record(demo)["result"]
     assert (cells["test_perplexity"], cells["test_accuracy"]) == (
-        f"{result['perplexity']:.4g}",
-        f"{result['accuracy']:.4g}",
+        f"{result['perplexity']:#.4g}",
+        f"{result['accuracy']:#.4g}",
     )
     assert len(wb.report(demo, stages=True)) == 3
 
@@ -118,6 +118,20 @@ def test_users_text_stays_text(cli, tmp_path, kind, expected):
         write_record(tmp_path / name, settings={"note": note}, scores={"test_accuracy": 0.5}, curves=curves)
     text = cli("report", tmp_path, "--format", kind).out
     assert expected in text and (kind == "csv" or "<script>" not in text) and (kind == "html") == ("<img" in text)
+
+
+def test_a_table_for_a_paper_has_the_chosen_columns(cli, tmp_path):
+    for name, lr, seed, score in [("a", 0.1, 0, 68.0), ("b", 0.1, 1, 70.0), ("c", 0.2, 0, 1234.4)]:
+        write_record(tmp_path / name, settings={"lr": lr, "seed": seed}, scores={"test_perplexity": score})
+    lines = cli("report", tmp_path, "--columns", "test_perplexity,lr", "--format", "latex").out.splitlines()
+    assert [lines[2], *lines[4:6]] == [r"test\_perplexity & lr \\", r"69.00 $\pm$ 1.4 & 0.1 \\", r"1,234 & 0.2 \\"]
+    assert "choose from run, seeds, lr, test_perplexity," in cli("report", tmp_path, "--columns", "ppl", status=1).err
+    cli("report", tmp_path, "--columns", "lr", "--out", tmp_path / "table.json")
+    assert json.loads((tmp_path / "table.json").read_text()) == {"runs": [{"lr": 0.1}, {"lr": 0.2}]}
+
+
+def test_a_shape_is_reported_for_the_first_stage_only(demo):
+    assert [name for name in wb.read_record(demo)["settings"] if name.endswith(".shape")] == ["lm.shape"]
 
 
 def test_a_folder_without_a_record_is_an_error(cli, tmp_path):

@@ -15,10 +15,10 @@ from workbench.launch import is_first_process
 from workbench.readers.records import Layout
 from workbench.runs import tables
 from workbench.runs.record import Record, find_records, read_record
-from workbench.runs.report import flat_settings, is_seed, report_rows
+from workbench.runs.report import flat_settings, is_seed, report_rows, with_columns
 
 _FORMATS = {"table": tables.as_terminal, "markdown": tables.as_markdown, "latex": tables.as_latex, "csv": tables.as_csv}
-_FORMAT_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
+_FORMAT_BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html", ".json": "json"}
 
 
 def register(commands: Any) -> None:
@@ -26,6 +26,7 @@ def register(commands: Any) -> None:
     parser.add_argument("runs", metavar="RUN", nargs="+", help="a run's folder, or a folder of them")
     parser.add_argument("--format", choices=[*_FORMATS, "html"], help="the default is table, or as --out ends")
     parser.add_argument("--out", help="a file to write")
+    parser.add_argument("--columns", metavar="NAME,...", help="show only these, in this order")
     parser.add_argument("--stages", action="store_true", help="give each stage of a run its own row")
 
     parser = add_command(commands, compare)
@@ -47,14 +48,17 @@ def report(arguments: Arguments) -> None:
     """Show runs side by side: the settings that differ, the scores over seeds, and the costs."""
     records = find_records(arguments.runs, arguments.stages)
     kind = arguments.format or _FORMAT_BY_SUFFIX.get(Path(arguments.out or "").suffix, "table")
-    if arguments.json:
-        text = json.dumps(finite({"runs": report_rows(records)}), ensure_ascii=False)
+    rows = report_rows(records)
+    if arguments.columns:
+        rows = with_columns(rows, [name.strip() for name in arguments.columns.split(",")])
+    if arguments.json or kind == "json":
+        text = json.dumps(finite({"runs": rows}), ensure_ascii=False)
     elif kind == "html":
         from workbench.runs.page import as_page
 
-        text = as_page(records)
+        text = as_page(rows, records)
     else:
-        text = _FORMATS[kind](report_rows(records))
+        text = _FORMATS[kind](rows)
     if arguments.out is None:
         return print(text)
     with replacing(Path(arguments.out).expanduser()) as draft:

@@ -55,8 +55,8 @@ class Plan:
         for name in ("device", "parameters", "tokens_per_second"):
             facts[name] = next((own[name] for own in reversed(records.values()) if own.get(name)), None)
         if "recipe" not in settings:
-            # After the first stage, what a stage starts from follows from the other settings.
-            later = {f"{name}.pretrained" for name in list(records)[1:]}
+            # After the first stage, what a stage starts from, and so its shape, follows from the other settings.
+            later = {f"{name}.{key}" for name in list(records)[1:] for key in ("pretrained", "shape")}
             named = {f"{name}.{key}": value for name, own in records.items() for key, value in own["settings"].items()}
             settings = {name: value for name, value in named.items() if name not in later} | settings
         curves = next(iter(records.values()))["curves"] if len(records) == 1 else {}

@@ -6,8 +6,7 @@ from html import escape
 
 from workbench.runs.plots import Plot, curves_of, low_shot_points, plot_low_shot
 from workbench.runs.record import Record, find_records
-from workbench.runs.report import report_rows
-from workbench.runs.tables import as_html
+from workbench.runs.tables import Rows, as_html
 
 _MOST_PLOTTED = 10  # runs
 _STYLE = """
@@ -20,7 +19,7 @@ img { max-width: 100% }
 """
 
 
-def as_page(records: Mapping[str, Record]) -> str:
+def as_page(rows: Rows, records: Mapping[str, Record]) -> str:
     """The table, then the curves of the first runs. Stages of one name share a plot."""
     plotted, by_stage = list(records)[:_MOST_PLOTTED], {}  # type: ignore[var-annotated]
     for run in plotted:
@@ -31,9 +30,7 @@ def as_page(records: Mapping[str, Record]) -> str:
     plots |= {f"Low-shot curve of {run}": plot_low_shot(run) for run in plotted if low_shot_points(records[run])}
     sections = "".join(f"<h2>{escape(title)}</h2>{_image(plot, title)}" for title, plot in plots.items())
     head = f'<meta charset="utf-8"><title>Runs</title><style>{_STYLE}</style>'
-    return (
-        f'<!doctype html><html lang="en">{head}<h1>Runs</h1><div>{as_html(report_rows(records))}</div>{sections}</html>'
-    )
+    return f'<!doctype html><html lang="en">{head}<h1>Runs</h1><div>{as_html(rows)}</div>{sections}</html>'
 
 
 def _image(plot: Plot, title: str) -> str:

@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.corpus.summary import mean_and_deviation, rounded_size, shown
+from workbench.errors import WorkbenchError
 from workbench.runs.record import Record, find_records
 
 if TYPE_CHECKING:
@@ -53,6 +54,14 @@ def report_rows(records: Mapping[str, Record]) -> list[dict[str, Any]]:
     )
     columns = ["run", *["finished"] * (not all(row["finished"] for row in rows)), "seeds", *differing, *scores, *_COSTS]
     return [{name: row.get(name) for name in columns} for row in rows]
+
+
+def with_columns(rows: list[dict[str, Any]], names: Sequence[str]) -> list[dict[str, Any]]:
+    """Those columns in that order, each with its deviation."""
+    if unknown := [name for name in names if name not in rows[0]]:
+        known = ", ".join(name for name in rows[0] if not name.endswith("_deviation"))
+        raise WorkbenchError(f"this report has no column {unknown[0]!r}; choose from {known}")
+    return [{key: row[key] for name in names for key in (name, f"{name}_deviation") if key in row} for row in rows]
 
 
 def _row(settings: dict[str, Any], members: list[tuple[str, Any, Record]]) -> dict[str, Any]:

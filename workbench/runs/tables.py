@@ -69,20 +69,14 @@ def _cells(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
 
 
 def _for_reading(rows: Rows) -> list[dict[str, str]]:
-    """Four significant digits, with each deviation beside its mean."""
+    """Each deviation goes beside its mean."""
+    return [{name: _cell(row, name) for name in row if not name.endswith("_deviation")} for row in rows]
 
-    def cell(value: Any, deviation: float | None) -> str:
-        if isinstance(value, float):
-            return (f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}") + (
-                "" if deviation is None else f" ± {deviation:.2g}"
-            )
+
+def _cell(row: Mapping[str, Any], name: str) -> str:
+    """Four significant digits. A score keeps its last zeros, so that a column of them reads alike."""
+    value, deviation = row[name], row.get(f"{name}_deviation")
+    if not isinstance(value, float):
         return "" if value is None else f"{value:,}" if type(value) is int else " ".join(str(value).split())
-
-    return [
-        {
-            name: cell(value, row.get(f"{name}_deviation"))
-            for name, value in row.items()
-            if not name.endswith("_deviation")
-        }
-        for row in rows
-    ]
+    style = ",.0f" if abs(value) >= 999.95 else "#.4g" if name.startswith(("valid_", "test_", "folds_")) else ".4g"
+    return format(value, style) + ("" if deviation is None else f" ± {deviation:.2g}")
