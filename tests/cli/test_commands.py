@@ -93,6 +93,7 @@ def test_generate_and_inspect(cli, demo, sample):
         ("perplexity {demo}/lmm {sample}/test.csv", "not a saved model"),
         ("perplexity {demo}/lm {sample}/test.csv --cache-theta 1", "add --cache"),
         ("generate {demo}/lm The --top-p 0", "top_p"),
+        ("demo --resume", "add --out"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, demo, sample, tmp_path, command, message):

@@ -218,3 +218,17 @@ def test_a_whole_runs_record_is_unfinished_when_killed_and_kept_once_finished(
     finished = run("--resume")
     assert finished["finished"] and "folds_accuracy" in finished["scores"]
     assert run("--resume") == run("--resume", "--epochs", 2, status=1) == run(status=1) == finished
+
+
+def test_saving_or_scoring_does_not_replace_another_runs_record(cli, demo, sample, make_model, tmp_path):
+    run, task, rows = tmp_path / "run", tmp_path / "task", sample / "test.csv"
+    write_record(run, scores={"test_accuracy": 0.5})
+    with pytest.raises(wb.WorkbenchError, match="already holds a run"):
+        wb.save(make_model(), run)
+    cli("task", "classification", demo / "lm", rows, "--epochs", 1, "--out", task)
+    scoring = ["task", "classification", task, "--test", rows, "--out", run]
+    assert "already holds a run" in cli(*scoring, status=1).err
+    assert wb.read_record(run)["scores"] == {"test_accuracy": 0.5}
+    cli(*scoring, "--overwrite")
+    assert wb.read_record(run)["seconds"] > 0
+    assert "is a task model" in cli("inspect", rows, "--vocab", task, status=1).err

@@ -6,7 +6,6 @@ from typing import Any
 
 import workbench as wb
 from workbench.cli.options import Arguments, add_command, add_encoder_option
-from workbench.runs.record import refuse_to_replace_a_run
 
 
 def register(commands: Any) -> None:
@@ -63,12 +62,11 @@ def export_fastai(arguments: Arguments) -> None:
 
 
 def _start(arguments: Arguments) -> tuple[float, Path]:
-    """The time, and the output folder. One that holds a model is for the writer to refuse."""
-    from workbench.saved.folder import holds_a_model
+    """The time, and the output folder."""
+    from workbench.runs.saving import refuse_to_replace_a_record
 
     out = Path(arguments.out).expanduser()
-    if not (arguments.overwrite or holds_a_model(out)):
-        refuse_to_replace_a_run(out)
+    refuse_to_replace_a_record(out, arguments.overwrite)
     return time.monotonic(), out
 
 

@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args
 
+from workbench.errors import WorkbenchError
+from workbench.recipes.settings import Output
 from workbench.settings import parse_value
 
 Settings = TypeVar("Settings")
@@ -80,8 +82,13 @@ def add_task_file_options(parser: Parser) -> None:
     parser.add_argument("--schema", help="MindSpore's schema file for a task's TFRecord files")
 
 
-def new_run_folder(name: str) -> Path:
-    return next(folder for number in count(1) if not (folder := Path("runs", f"{name}-{number}")).exists())
+def run_output(arguments: Arguments, name: str) -> Output:
+    """For a command whose `--out` is by default a new folder in `runs`."""
+    options = given(arguments, Output)
+    if arguments.out is None and options.get("resume"):
+        raise WorkbenchError("--resume needs the run's folder; add --out")
+    unused = (folder for number in count(1) if not (folder := Path("runs", f"{name}-{number}")).exists())
+    return Output(arguments.out or next(unused), **options)
 
 
 def _parsed(kind: Any, text: str) -> Any:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import workbench as wb
-from workbench.cli.options import Arguments, add_command, add_settings, given, new_run_folder
+from workbench.cli.options import Arguments, add_command, add_settings, run_output
 from workbench.cli.printing import print_result, print_table
 from workbench.corpus.summary import Summary
 from workbench.errors import WorkbenchError
@@ -42,9 +42,7 @@ def reproduce(arguments: Arguments) -> None:
     chosen = wb.recipe(arguments.recipe, **changes)  # a misspelt setting should not wait for torch
     if arguments.settings:
         return print_result(Summary(chosen.settings()), arguments.json)
-    if arguments.out is None and given(arguments, Output).get("resume"):
-        raise WorkbenchError("--resume needs the run's folder; add --out")
-    output = Output(arguments.out or new_run_folder(arguments.recipe), **given(arguments, Output))
+    output = run_output(arguments, arguments.recipe)
     options = {name: getattr(arguments, name) for name in ("data", "seeds", "smoke")}
     print_result(wb.reproduce(arguments.recipe, output, **options, **changes), arguments.json)
 

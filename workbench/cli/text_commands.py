@@ -7,6 +7,7 @@ from typing import Any
 import workbench as wb
 from workbench.cli.options import Arguments, add_command, add_encoder_option, add_settings, given
 from workbench.cli.printing import print_result, print_table
+from workbench.errors import WorkbenchError
 from workbench.readers.records import Layout
 from workbench.runs.record import write_record
 
@@ -66,6 +67,8 @@ def inspect(arguments: Arguments) -> None:
         from workbench.text.choice import for_raw_text
 
         lm = wb.load(arguments.vocab, encoder=arguments.encoder)
+        if not hasattr(lm, "vocab"):
+            raise WorkbenchError(f"{arguments.vocab} is a task model; name a language model's folder")
         tokenizer, vocab = tokenizer or for_raw_text(lm.tokenizer, arguments.lang), lm.vocab  # as `finetune` reads it
     corpus = _read(arguments.file, tokenizer, arguments)
     other = _read(arguments.other, tokenizer, arguments) if arguments.other else None

@@ -12,7 +12,7 @@ from workbench.cli.options import (
     add_encoder_option,
     add_settings,
     given,
-    new_run_folder,
+    run_output,
     settings_from,
 )
 from workbench.cli.printing import print_result
@@ -73,9 +73,8 @@ def demo(arguments: Arguments) -> None:
     """Run all three stages of ULMFiT on a small synthetic sample."""
     from workbench.recipes.sample import run_demo
 
-    arguments.out = arguments.out or new_run_folder("demo")
     with tempfile.TemporaryDirectory() as folder:
-        print_result(run_demo(Path(folder), _output(arguments)), arguments.json)
+        print_result(run_demo(Path(folder), run_output(arguments, "demo")), arguments.json)
 
 
 def pretrain(arguments: Arguments) -> None:

@@ -20,6 +20,7 @@ from workbench.recipes.fitting import averaging_of, fit, pick
 from workbench.recipes.settings import TaskTraining
 from workbench.recipes.stages import Out, as_output, open_stage, origin_of, stage_result, validation_figures
 from workbench.runs.record import n_parameters, scores_of, write_record
+from workbench.runs.saving import refuse_to_replace_a_record
 from workbench.saved.folder import SETTINGS, load
 from workbench.saved.loaded_task import LoadedTask
 from workbench.tasks.scoring import UNLABELLED, TaskModel, encoded_for, outputs_of, task_of
@@ -90,6 +91,8 @@ def score_task(model: LoadedTask, test: Examples | Corpus, out: Out | None = Non
         raise WorkbenchError(
             f"{output.folder} holds predictions; choose another folder, or set overwrite (--overwrite)"
         )
+    if output:
+        refuse_to_replace_a_record(Path(output.folder), output.overwrite or output.resume)
     started, rows = time.monotonic(), encoded_for(model.model, test)
     result = Summary(split="test", **_scores(model.model, rows, rows, output and Path(output.folder), device))
     if output and not Path(output.folder, SETTINGS).exists():  # a model's own record stays

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from workbench.runs.record import n_parameters, write_record
+from workbench.runs.record import n_parameters, refuse_to_replace_a_run, write_record
 from workbench.saved import folder as model_folder
 
 
@@ -12,12 +12,19 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
 
     Under torchrun, every rank calls this and the first one writes.
     """
+    refuse_to_replace_a_record(Path(folder).expanduser(), overwrite)
     written, model = model_folder.save(learner, folder, overwrite=overwrite), getattr(learner, "model", learner)
     if hasattr(learner, "history"):
         write_record(written, **learner.history.facts(rescore=True))
     else:
         record_model(written, model)
     return written
+
+
+def refuse_to_replace_a_record(folder: Path, overwrite: bool) -> None:
+    """Such as that of a run of several stages. A folder that holds a model is for the model's writer to refuse."""
+    if not (overwrite or model_folder.holds_a_model(folder)):
+        refuse_to_replace_a_run(folder)
 
 
 def record_model(folder: Path, model: Any, **facts: Any) -> None:
