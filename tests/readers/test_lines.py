@@ -7,6 +7,7 @@ import pytest
 
 import workbench as wb
 from workbench.readers import files, tokenizing
+from workbench.readers.corpora import read_unlabelled
 
 EXPECTED = [["a", "b", wb.EOS], [wb.EOS], ["c", "d", "e", wb.EOS]]
 
@@ -90,3 +91,9 @@ def test_lines_to_csv_reads_back_unchanged(write, tmp_path, lines):
 def test_prose_with_commas_is_not_a_table(write):
     corpus = wb.read_texts(write("Well, yes\nWell, no\n", "a.txt"))
     assert corpus.texts.to_pylist() == ["Well, yes", "Well, no"]
+
+
+def test_unlabelled_lines_in_the_home_folder_ignore_the_tables_layout(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write("Well, yes\nNo\n", "more.txt")
+    assert read_unlabelled("~/more.txt", wb.Words(), text="body").texts.to_pylist() == ["Well, yes", "No"]

@@ -126,3 +126,8 @@ def test_inspect_describes_every_kind_of_file(cli, write, tmp_path):
         6,
         "[1 to 2]",
     )
+
+
+def test_long_class_numbers_that_a_spreadsheet_wrote_stay_apart(write):
+    rows = wb.read_glue(write("text,label\none,1000001.0\ntwo,1000002.0\n"))
+    assert rows.classes == rows["label"].tolist() == ["1000001", "1000002"]

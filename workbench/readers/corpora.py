@@ -41,7 +41,8 @@ def read_labelled(source: Source, tokenizer: TokenizerLike = None, *, lang: str 
 def read_unlabelled(path: str | Path, tokenizer: Tokenizer, **layout: Any) -> Corpus:
     """More text for a task, given its labelled files' `layout`. That fits another table, but not plain lines."""
     plain = Layout(encoding=layout.get("encoding", Layout.encoding))
-    is_plain = Path(path).is_file() and format_of(Path(path), plain) == "lines"
+    file = Path(path).expanduser()
+    is_plain = file.is_file() and format_of(file, plain) == "lines"
     return _read(path, tokenizer, plain if is_plain else replace(Layout(**layout), label=None), needs_labels=False)
 
 

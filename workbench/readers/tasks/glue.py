@@ -102,7 +102,7 @@ def _labels(file: Path, records: Records, regression: bool | None) -> tuple[list
     if regression or not labels:
         return numbers, None
     if None not in numbers and any("." in label for label in labels):  # a spreadsheet wrote 1 as 1.0
-        labels = [f"{number:g}" for number in numbers]
+        labels = [f"{number:.15g}" for number in numbers]
     return labels, ["0", "1"] if {*labels} <= {"0", "1"} else class_names(labels)
 
 
