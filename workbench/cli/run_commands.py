@@ -85,12 +85,9 @@ def repeat(arguments: Arguments) -> None:
         raise WorkbenchError(
             f"this run imports the encoder {own_encoder!r:.80}; if you trust it, name it again (--encoder)"
         )
-    command += [
-        "--out",
-        str(out),
-        *["--json"] * arguments.json,
-        *([] if arguments.seed is None else ["--seed", str(arguments.seed)]),
-    ]
+    command += ["--out", str(out), *["--json"] * arguments.json]
+    if arguments.seed is not None:
+        command += ["--seed", str(arguments.seed)]
     with chdir(record["working_folder"] if Path(record["working_folder"]).is_dir() else "."):
         arguments.dispatch(command)
     if is_first_process() and (changed := _changes(record, read_record(out), ignore_seed=arguments.seed is not None)):
@@ -106,11 +103,8 @@ def _values_of(option: str, words: list[str]) -> list[str]:
 def _changes(before: Record, now: Record, ignore_seed: bool) -> list[str]:
     def facts(record: Record) -> dict[str, Any]:
         sources = {f"the {role} data": data["source"] for role, data in record["data"].items()}
-        return (
-            dict(flat_settings(record["settings"]))
-            | sources
-            | {f"the version of {name}": value for name, value in record["versions"].items()}
-        )
+        versions = {f"the version of {name}": value for name, value in record["versions"].items()}
+        return dict(flat_settings(record["settings"])) | sources | versions
 
     old, new = facts(before), facts(now)
     return [name for name in old if old[name] != new.get(name) and not (ignore_seed and is_seed(name))]

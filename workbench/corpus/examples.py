@@ -68,6 +68,11 @@ class Examples:
     def columns(self) -> list[str]:
         return self.table.column_names
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether these raw examples come with their task's answers."""
+        return not {"label", "tags", "answers"}.isdisjoint(self.columns)
+
     @cached_property
     def positions(self) -> np.ndarray:
         """Where each row is in `table`."""

@@ -56,7 +56,7 @@ def encode(
     is_texts = "text" in raw.columns
     if (pretraining and not is_texts) or (separate_sentences and not pretraining):
         raise WorkbenchError("pretraining is a form of single texts or pairs, and separate_sentences needs it")
-    has_labels = labels and not pretraining and not {"label", "tags", "answers"}.isdisjoint(raw.columns)
+    has_labels = labels and not pretraining and raw.has_labels
     classes = None if classes is None else [*map(str, classes)]
     classes = classes or raw.classes
     is_pair = raw.task in _QUESTION_LENGTHS or "pair" in raw.columns
@@ -112,15 +112,8 @@ def masked_examples(
     def build() -> Iterator[tuple[Columns, dict[str, int]]]:
         return ((block, {}) for block in masked_blocks(raw, pieces, sequences, rate, max_predictions, copies, seed))
 
-    return replace(
-        _cached(
-            raw,
-            pieces,
-            ["masked", is_from_table(raw), max_length, rate, max_predictions, copies, seed],
-            build,
-        ),
-        task="pretraining",
-    )
+    settings = ["masked", is_from_table(raw), max_length, rate, max_predictions, copies, seed]
+    return replace(_cached(raw, pieces, settings, build), task="pretraining")
 
 
 def _raw(source: Examples | Corpus) -> Examples:

@@ -52,9 +52,8 @@ def sentence_ids(texts: list[str], pieces: Pieces) -> tuple[Ragged, np.ndarray]:
     split = [[sentence for part in _SENTENCE_BREAK.split(text) if (sentence := part.strip())] for text in texts]
     ids = pieces.ids(strings([" " * bool(number) + each for own in split for number, each in enumerate(own)]))
     has_ids = ids.lengths > 0
-    return Ragged(ids.flat, offsets_of(ids.lengths[has_ids])), offsets_of(has_ids)[
-        offsets_of([len(own) for own in split])
-    ]
+    starts = offsets_of(has_ids)[offsets_of([len(own) for own in split])]
+    return Ragged(ids.flat, offsets_of(ids.lengths[has_ids])), starts
 
 
 def label_ids(labels: pa.Array, classes: list[str], source: str) -> pa.Array:

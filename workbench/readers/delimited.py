@@ -17,9 +17,8 @@ from workbench.readers.records import Layout, Row
 
 _DELIMITERS = ",\t;|"
 _SAMPLE_ROWS = 200
-_QUOTE_AFTER_LABEL = re.compile(
-    rf'[^\s"]*[{_DELIMITERS}]"'
-)  # in a cell, a sign that the row was cut in the wrong place
+# In a cell, a sign that the row was cut in the wrong place.
+_QUOTE_AFTER_LABEL = re.compile(rf'[^\s"]*[{_DELIMITERS}]"')
 
 
 def read_delimited(path: Path, layout: Layout) -> list[Row]:

@@ -69,17 +69,8 @@ def train_task(
             run.finish(**figures)
 
         def final_scores() -> dict[str, Any]:
-            own = getattr(learn.model, "reading", None) and {
-                "tokenizer": learn.model.reading.tokenizer,
-                "encoder": learn.model.encoder.shape.encoder,
-            }
-            return _scores(
-                load(run.folder, **own or {}).model,
-                scored,
-                learn.dls.train_ds.rows,
-                test and run.folder,
-                settings.device,
-            )
+            saved, predictions_folder = _saved(run.folder, learn.model), run.folder if test else None
+            return _scores(saved, scored, learn.dls.train_ds.rows, predictions_folder, settings.device)
 
         return stage_result(run, test, run.measure(f"scores {scored.digest[:12]}", final_scores))
 
@@ -94,7 +85,7 @@ def score_task(model: LoadedTask, test: Examples | Corpus, out: Out | None = Non
     if output:
         refuse_to_replace_a_record(Path(output.folder), output.overwrite or output.resume)
     started, rows = time.monotonic(), encoded_for(model.model, test)
-    result = Summary(split="test", **_scores(model.model, rows, rows, output and Path(output.folder), device))
+    result = Summary(split="test", **_scores(model.model, rows, rows, Path(output.folder) if output else None, device))
     if output and not Path(output.folder, SETTINGS).exists():  # a model's own record stays
         net: Any = getattr(model.model, "net", None)
         settings = {"model": str(model.folder) if net is None else net.name_or_path, **asdict(model.model.spec)}
@@ -142,7 +133,15 @@ def _fit(learn: TaskLearner, settings: TaskTraining) -> None:
     fit(learn, settings, epochs, lr, settings.rising, [*averaging_of(settings), *best])
 
 
-def _scores(model: TaskModel, rows: Examples, train: Examples | None, folder: Any, device: Device) -> dict[str, Any]:
+def _saved(folder: Path, trained: TaskModel) -> TaskModel:
+    if isinstance(trained, TransformerTask):
+        return load(folder).model
+    return load(folder, trained.reading.tokenizer, encoder=trained.encoder.shape.encoder).model
+
+
+def _scores(
+    model: TaskModel, rows: Examples, train: Examples | None, folder: Path | None, device: Device
+) -> dict[str, Any]:
     import pandas as pd
 
     task, outputs = task_of(model.spec), outputs_of(model, rows, device)

@@ -71,7 +71,7 @@ def encoded_for(model: TaskModel, source: Examples | Corpus, labels: bool = True
         if model.spec.is_pair not in (None, "pair" in rows.columns):
             wanted = "pairs of texts; name the second column (--pair)" if model.spec.is_pair else "single texts"
             raise WorkbenchError(f"{rows.name} does not suit a model that was trained on {wanted}")
-        if labels and {"label", "tags", "answers"}.isdisjoint(rows.columns):
+        if labels and not rows.has_labels:
             raise WorkbenchError(f"{rows.name} has no labels; name their column (--label), or use predict")
         if labels and "label" in rows.columns:
             rows = rows[rows.column("label").is_valid().to_numpy(zero_copy_only=False)]
