@@ -56,11 +56,13 @@ def test_perplexity_options(cli, demo, sample):
         train,
         "--dynamic-segment",
         200,
+        "--dynamic-rate",
+        1e-9,
         "--tune",
         valid,
         "--json",
     ).json
-    assert adapted["dynamic"]["segment"] == 200
+    assert (adapted["dynamic"]["segment"], adapted["dynamic"]["rate"]) == (200, 1e-9)
     assert adapted["cache"]["window"] == 3785
     assert adapted["loss"] != plain["loss"]
 
@@ -91,6 +93,7 @@ def test_generate_and_inspect(cli, demo, sample):
         ("perplexity {demo}/lmm {sample}/test.csv", "not a saved model"),
         ("perplexity {demo}/lm {sample}/test.csv --cache-theta 1", "add --cache"),
         ("generate {demo}/lm The --top-p 0", "top_p"),
+        ("demo --resume", "add --out"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, demo, sample, tmp_path, command, message):

@@ -97,8 +97,8 @@ def test_the_demos_report_has_both_figures_without_torch(demo):
     header, row = subprocess.check_output([sys.executable, "-c", code, "report", demo], text=True).splitlines()
     cells, result = dict(zip(header.split(), row.split(), strict=True)), wb.read_record(demo)["result"]
     assert (cells["test_perplexity"], cells["test_accuracy"]) == (
-        f"{result['perplexity']:.4g}",
-        f"{result['accuracy']:.4g}",
+        f"{result['perplexity']:#.4g}",
+        f"{result['accuracy']:#.4g}",
     )
     assert len(wb.report(demo, stages=True)) == 3
 
@@ -118,6 +118,20 @@ def test_users_text_stays_text(cli, tmp_path, kind, expected):
         write_record(tmp_path / name, settings={"note": note}, scores={"test_accuracy": 0.5}, curves=curves)
     text = cli("report", tmp_path, "--format", kind).out
     assert expected in text and (kind == "csv" or "<script>" not in text) and (kind == "html") == ("<img" in text)
+
+
+def test_a_table_for_a_paper_has_the_chosen_columns(cli, tmp_path):
+    for name, lr, seed, score in [("a", 0.1, 0, 68.0), ("b", 0.1, 1, 70.0), ("c", 0.2, 0, 1234.4)]:
+        write_record(tmp_path / name, settings={"lr": lr, "seed": seed}, scores={"test_perplexity": score})
+    lines = cli("report", tmp_path, "--columns", "test_perplexity,lr", "--format", "latex").out.splitlines()
+    assert [lines[2], *lines[4:6]] == [r"test\_perplexity & lr \\", r"69.00 $\pm$ 1.4 & 0.1 \\", r"1,234 & 0.2 \\"]
+    assert "choose from run, seeds, lr, test_perplexity," in cli("report", tmp_path, "--columns", "ppl", status=1).err
+    cli("report", tmp_path, "--columns", "lr", "--out", tmp_path / "table.json")
+    assert json.loads((tmp_path / "table.json").read_text()) == {"runs": [{"lr": 0.1}, {"lr": 0.2}]}
+
+
+def test_a_shape_is_reported_for_the_first_stage_only(demo):
+    assert [name for name in wb.read_record(demo)["settings"] if name.endswith(".shape")] == ["lm.shape"]
 
 
 def test_a_folder_without_a_record_is_an_error(cli, tmp_path):
@@ -166,6 +180,15 @@ def test_only_seeds_of_one_experiment_share_a_row(cli, demo, sample, tmp_path):
     assert wb.report(tmp_path / "diverged").test_perplexity.isna().all()
 
 
+def test_seeds_that_each_train_their_own_subwords_share_a_row(cli, demo, sample, tmp_path):
+    for name, seed, pieces in [("a", 0, 90), ("b", 1, 90), ("c", 2, 80)]:
+        options = ["--tokenizer", "sentencepiece", "--pieces", pieces, "--seed", seed, "--epochs", 1]
+        cli("ulmfit", demo / "lm", sample / "test.csv", *options, "--out", tmp_path / name)
+    assert wb.load(tmp_path / "a/classifier").tokenizer != wb.load(tmp_path / "b/classifier").tokenizer
+    table = wb.report(tmp_path)
+    assert (table.seeds.tolist(), table["classifier.tokenizer.pieces"].tolist()) == ([2, 1], [90, 80])
+
+
 @pytest.mark.parametrize("command", ["ulmfit", "classify"])
 def test_a_whole_runs_record_is_unfinished_when_killed_and_kept_once_finished(
     command, cli, demo, sample, tmp_path, monkeypatch
@@ -195,3 +218,17 @@ def test_a_whole_runs_record_is_unfinished_when_killed_and_kept_once_finished(
     finished = run("--resume")
     assert finished["finished"] and "folds_accuracy" in finished["scores"]
     assert run("--resume") == run("--resume", "--epochs", 2, status=1) == run(status=1) == finished
+
+
+def test_saving_or_scoring_does_not_replace_another_runs_record(cli, demo, sample, make_model, tmp_path):
+    run, task, rows = tmp_path / "run", tmp_path / "task", sample / "test.csv"
+    write_record(run, scores={"test_accuracy": 0.5})
+    with pytest.raises(wb.WorkbenchError, match="already holds a run"):
+        wb.save(make_model(), run)
+    cli("task", "classification", demo / "lm", rows, "--epochs", 1, "--out", task)
+    scoring = ["task", "classification", task, "--test", rows, "--out", run]
+    assert "already holds a run" in cli(*scoring, status=1).err
+    assert wb.read_record(run)["scores"] == {"test_accuracy": 0.5}
+    cli(*scoring, "--overwrite")
+    assert wb.read_record(run)["seconds"] > 0
+    assert "is a task model" in cli("inspect", rows, "--vocab", task, status=1).err

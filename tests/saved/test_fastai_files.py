@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 import tarfile
 
 import pandas as pd
@@ -8,6 +9,7 @@ import torch
 from fastai.text import all as fastai
 
 import workbench as wb
+from workbench.training.transfer import checksum_of
 
 TEXTS = [
     "A FINE film, and Well made!!!!<br /><br />See it.",
@@ -79,6 +81,18 @@ def test_weights_by_name_come_from_the_archive_and_fine_tune(theirs, cli, sample
     assert wb.load(tmp_path / "run/classifier").tokenizer == wb.FastaiWords()
 
 
+def test_a_recipe_finds_weights_by_name_in_its_data_folder(theirs, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.readers.datasets._download", lambda *arguments: pytest.fail("a download began"))
+    for name in ("wt103-fwd", "wt103-bwd"):
+        (tmp_path / name).mkdir()
+        shutil.copy(theirs.path / "lm.pth", tmp_path / name / "weights.pth")
+        shutil.copy(theirs.path / "itos.pkl", tmp_path / name / "vocab.pkl")
+    options = ["--pretrained", "wt103-fwd", "--data", tmp_path, "--smoke", "--out", tmp_path / "run"]
+    cli("reproduce", "ulmfit-trec", *options)
+    members = wb.load(tmp_path / "run/classifier").model.members
+    assert [(each.encoder.shape.hidden, each.reading.backwards) for each in members] == [(20, False), (20, True)]
+
+
 def test_an_untied_decoder_survives_saving(theirs, make_fastai_model, tmp_path):
     model = make_fastai_model(tie_weights=False)
     torch.save(model.state_dict(), tmp_path / "lm.pth")
@@ -126,3 +140,17 @@ def test_fastais_learners_load_our_export(make_model, random_ids, tmp_path):
     assert wb.import_fastai(tmp_path / "other").backwards
     with pytest.raises(wb.WorkbenchError, match="overwrite"):
         wb.export_fastai(ours, tmp_path / "models")
+
+
+def test_conversions_keep_a_record_and_replace_no_other(cli, make_model, tmp_path):
+    ours = wb.save(make_model(), tmp_path / "ours")
+    cli("export-fastai", ours, "--out", tmp_path / "theirs")
+    cli("import-fastai", tmp_path / "theirs", "--out", tmp_path / "back")
+    own, exported, imported = (wb.read_record(tmp_path / name) for name in ("ours", "theirs", "back"))
+    assert (exported["command"][0], exported["parameters"]) == ("export-fastai", own["parameters"])
+    for record in (exported, imported):
+        assert record["data"]["model 1"]["source"] == checksum_of(wb.load(ours).model) and record["seconds"] > 0
+
+    cli("export-fastai", ours, "--out", ours)
+    assert wb.read_record(ours) == own
+    assert "holds a run" in cli("import-fastai", ours, "--out", tmp_path / "theirs", status=1).err

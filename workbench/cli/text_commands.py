@@ -1,11 +1,13 @@
 """tokenize, inspect, prepare and cache."""
 
+import time
 from pathlib import Path
 from typing import Any
 
 import workbench as wb
 from workbench.cli.options import Arguments, add_command, add_encoder_option, add_settings, given
 from workbench.cli.printing import print_result, print_table
+from workbench.errors import WorkbenchError
 from workbench.readers.records import Layout
 from workbench.runs.record import write_record
 
@@ -65,6 +67,8 @@ def inspect(arguments: Arguments) -> None:
         from workbench.text.choice import for_raw_text
 
         lm = wb.load(arguments.vocab, encoder=arguments.encoder)
+        if not hasattr(lm, "vocab"):
+            raise WorkbenchError(f"{arguments.vocab} is a task model; name a language model's folder")
         tokenizer, vocab = tokenizer or for_raw_text(lm.tokenizer, arguments.lang), lm.vocab  # as `finetune` reads it
     corpus = _read(arguments.file, tokenizer, arguments)
     other = _read(arguments.other, tokenizer, arguments) if arguments.other else None
@@ -74,8 +78,12 @@ def inspect(arguments: Arguments) -> None:
 def prepare(arguments: Arguments) -> None:
     """Turn raw articles into a corpus folder, without duplicates and split by article."""
     options = {name: getattr(arguments, name) for name in ("lang", "tokenizer", "max_tokens", "seed")}
-    result = wb.prepare(arguments.source, arguments.out, **options, **given(arguments, Layout))
-    write_record(Path(arguments.out).expanduser(), settings=options, result=result)
+    options |= given(arguments, Layout)
+    started = time.monotonic()
+    result = wb.prepare(arguments.source, arguments.out, **options)
+    data = {"articles": {"name": arguments.source, "source": result["source_hash"], "documents": result["articles"]}}
+    seconds = time.monotonic() - started
+    write_record(Path(arguments.out).expanduser(), settings=options, data=data, result=result, seconds=seconds)
     print_result(result, arguments.json)
 
 
