@@ -15,7 +15,7 @@ def main(data: str) -> int:
         return 1
     has_gpt2 = isinstance(try_to_load_from_cache("openai-community/gpt2", "model.safetensors"), str)
     commands = [
-        ["-m", "pytest", "-q", "-m", "cuda"],
+        ["-m", "pytest", "-q", "-m", "cuda", "tests/test_cuda.py"],
         ["benchmarks/training.py", data, "steps", "classifier"],
         ["benchmarks/perplexity.py", data, "small", "paper", *["gpt2-speed", "gpt2-figure"] * has_gpt2],
     ]

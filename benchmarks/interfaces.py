@@ -2,95 +2,36 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
+import calls
 from harness import main, timed
 
 import workbench as wb
 
 SIZES = (40, 4000)  # reviews; a usual spreadsheet has a few hundred
-BERT = "google-bert/bert-base-uncased"
-
-Calls = Iterator[tuple[str, Callable[[], Any]]]
 
 
-def command(*words: Any) -> Callable[[], Any]:
-    return partial(
-        subprocess.run, [sys.executable, "-m", "workbench", *map(str, words)], check=True, capture_output=True
-    )
-
-
-def reading(data: Path, folder: Path, size: int) -> Calls:
-    from transformers import AutoTokenizer
-
-    file, tokenizer = folder / "reviews.csv", AutoTokenizer.from_pretrained(BERT)
-    yield "read_imdb, not cached", partial(wb.read_imdb, file)
-    corpus = wb.read_imdb(file)
-    vocab = wb.Vocab.build(corpus)
-    yield "read_imdb, cached", partial(wb.read_imdb, file)
-    for own in (wb.Whitespace(), wb.Words(), wb.Characters(), wb.FastaiWords()):
-        yield f"read_texts with {own.name}", partial(wb.read_texts, file, own)
-    yield "read_glue", partial(wb.read_glue, file)
-    yield "Vocab.build and encode", lambda: wb.Vocab.build(corpus).encode(corpus)
-    yield "Corpus.split, folds and summary", lambda: (corpus.split(), corpus.folds(5), corpus.summary(vocab, corpus))
-    yield "SentencePiece.train", partial(wb.SentencePiece.train, corpus, 1000)
-    yield "TextReader", lambda: list(wb.TextReader(vocab.encode(corpus), 70, 32))
-    yield "tokenize_batches and blocks", lambda: list(wb.blocks(wb.tokenize_batches(file, tokenizer), 512))
-    yield "encode", partial(wb.encode, corpus, tokenizer, 256)
-    rows = wb.encode(corpus, tokenizer, 256)
-    yield "masked_examples", partial(wb.masked_examples, corpus, tokenizer)
-    yield "client_splits", partial(wb.client_splits, rows, 10, alpha=0.5)
-    yield "example_batches", lambda: list(wb.example_batches(rows, seed=0))
-    yield "write_records", partial(wb.write_records, rows, folder / "rows.tfrecord")
-    yield "read_records", partial(wb.read_records, folder / "rows.tfrecord")
-    yield "baselines", partial(wb.baselines, *corpus.split())
-
-
-def models(data: Path, folder: Path, size: int) -> Calls:
-    """At the `tiny` shape, where a call's own work shows most."""
-    file = folder / "reviews.csv"
-    train, valid = (corpus := wb.read_imdb(file)).split()
-    yield "pretrain", partial(wb.pretrain, train, valid, folder / "lm", wb.Pretraining(preset="tiny", max_vocab=5000))
-    lm, settings = wb.load(folder / "lm"), wb.Classifying(epochs=1, unfreezing="none", baselines=False)
-    yield "classify", partial(wb.classify, lm, train, valid, folder / "classifier", settings)
-    classifier = wb.load(folder / "classifier")
-    yield "save and load", lambda: wb.load(wb.save(classifier, folder / "copy"))
-    yield "validate", partial(lm.validate, valid)
-    yield "validate per document", partial(lm.validate, valid, per_document=True)
-    yield "generate, a token a review", partial(lm.generate, "The", size)
-    yield "predict", partial(classifier.predict, corpus)
-    yield "evaluate", partial(classifier.evaluate, corpus)
-    yield "compare", partial(wb.compare, classifier, classifier, corpus)
-    yield "mistakes", partial(wb.mistakes, classifier, corpus)
-    yield "plot_confusion", lambda: wb.plot_confusion(classifier, corpus).as_bytes("png")
-    yield "plot_loss_by_frequency", lambda: wb.plot_loss_by_frequency(lm, valid, train).as_bytes("png")
-    yield "workbench tokenize", command("tokenize", file)
-    yield "workbench inspect", command("inspect", file)
-    yield "workbench predict", command("predict", folder / "classifier", file)
-
-
-def table(list_calls: Callable[[Path, Path, int], Calls], data: Path) -> None:
-    """A first round with other reviews pays for the imports."""
-    reviews, times = wb.read_imdb(data / "imdb/test.csv.bz2"), {}
-    for seed, size in enumerate((SIZES[0], *SIZES)):
-        sample = reviews.sample(size, seed)
-        with tempfile.TemporaryDirectory() as folder:
-            pd.DataFrame({"label": sample.labels, "text": sample.texts.to_pylist()}).to_csv(Path(folder, "reviews.csv"))
-            for name, call in list_calls(data, Path(folder), size):
-                times.setdefault(name, []).append(timed(call)[0])
-    for name, (_, small, large) in times.items():
-        print(f"| {name} | {small:.2g} s | {large:.2g} s | {large / small:.0f} |", flush=True)
+def table(list_calls: Callable[[Path, int], calls.Calls], data: Path) -> None:
+    """A first round with other reviews pays for the imports. A peer is timed on the large input."""
+    reviews, cells = wb.read_imdb(data / "imdb/test.csv.bz2"), {}
+    for seed, size in enumerate(SIZES if list_calls is calls.commands else (SIZES[0], *SIZES)):
+        with tempfile.TemporaryDirectory() as name:
+            calls.write_inputs(reviews.sample(size, seed), Path(name))
+            for call in list_calls(Path(name), size):
+                cells.setdefault(call.name, []).append(ours := timed(call.ours)[0])
+                peer = timed(call.peer)[0] if call.peer else None
+                if size == SIZES[-1]:
+                    small = cells[call.name][-2]
+                    beside = f"{call.peer_name}: {peer:.2g} s | {peer / ours:.1f}" if peer else " | "
+                    print(f"| {call.name} | {small:.2g} s | {ours:.2g} s | {ours / small:.0f} | {beside} |", flush=True)
 
 
 def latency(data: Path) -> None:
-    print(f"workbench --help: {timed(command('--help'), 5)[0]:.2f} s")
+    print(f"workbench --help: {timed(calls.command('--help').ours, 5)[0]:.2f} s")
     reviews = wb.read_imdb(data / "imdb/fastai-sample.csv")
     text = " ".join(" ".join(reviews.texts[:9].to_pylist()).split()[:200])
     with tempfile.TemporaryDirectory() as folder:
@@ -107,8 +48,11 @@ def latency(data: Path) -> None:
             Path(folder, str(number)).mkdir()
             record["settings"] |= {"seed": number % 5, "lr": number // 5}
             Path(folder, str(number), "run.json").write_text(json.dumps(record, indent=2))
-        print(f"workbench report on 500 runs: {timed(command('report', folder), 3)[0]:.2f} s")
+        print(f"workbench report on 500 runs: {timed(calls.command('report', folder).ours, 3)[0]:.2f} s")
 
 
 if __name__ == "__main__":
-    main({"latency": latency, "reading": partial(table, reading), "models": partial(table, models)}, __doc__)
+    tables = {
+        part.__name__: partial(table, part) for part in (calls.reading, calls.models, calls.tasks, calls.commands)
+    }
+    main({"latency": latency, **tables}, __doc__)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import workbench as wb
 
 SAME_MATHEMATICS = {"precision": "float32", "optimizer": "adam", "samples": 0, "unigram_bias": False}
 N_REVIEWS = 2500
+HAS_SPACY = find_spec("spacy") is not None  # fastai needs it for raw texts
 
 
 def step_time(data: Path, shape: str, options: dict[str, Any] | None) -> tuple[float, float]:
@@ -104,20 +106,24 @@ def classifier_times(data: Path, is_ours: bool) -> list[float]:
         options = {"config": SHAPES["small"], "pretrained": False, "n_out": 2, "loss_func": loss}
         learn = fastai.text_classifier_learner(dls, fastai.AWD_LSTM, **options)
         predict = partial(learn.get_preds, dl=loader(held_out))
-        to_ids = fastai.Pipeline([fastai.Tokenizer(fastai.WordTokenizer()), fastai.Numericalize(vocab.tokens)])
+        if HAS_SPACY:
+            to_ids = fastai.Pipeline([fastai.Tokenizer(fastai.WordTokenizer()), fastai.Numericalize(vocab.tokens)])
 
         def predict_texts() -> Any:
             rows = [(to_ids(text),) for text in texts]
             return learn.get_preds(dl=fastai.SortedDL(rows, bs=32, before_batch=fastai.Pad_Chunk(), num_workers=0))
 
     with learn.no_bar(), learn.no_logging():
-        return [timed(work)[0] for work in (partial(learn.fit, 1, 1e-3), predict, predict_texts)]
+        works = [partial(learn.fit, 1, 1e-3), predict, *[predict_texts] * HAS_SPACY]
+        return [timed(work)[0] for work in works]
 
 
 def classifier(data: Path) -> None:
     ours, peer = (isolated(classifier_times, data, is_ours) for is_ours in (True, False))
-    for index, name in enumerate(["a classifier epoch", "prediction from ids", "prediction from raw texts"]):
-        report(f"{name} on {N_REVIEWS:,} reviews", ours[index], peer[index], "fastai")
+    for name, *times in zip(
+        ["a classifier epoch", "prediction from ids", "prediction from raw texts"], ours, peer, strict=False
+    ):
+        report(f"{name} on {N_REVIEWS:,} reviews", *times, "fastai")
 
 
 if __name__ == "__main__":
