@@ -11,11 +11,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from workbench.batching.iterables import Stream
-from workbench.batching.stream import IGNORED
 from workbench.batching.windows import check_stride
 from workbench.corpus.ragged import Ragged, offsets_of
 from workbench.corpus.tokenizer import Tokenizer
-from workbench.corpus.vocab import Vocab
+from workbench.corpus.vocab import IGNORED, Vocab
 from workbench.errors import WorkbenchError, require_at_least
 from workbench.readers.corpora import tokenize_texts
 from workbench.readers.records import Layout

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.batching.stream import IGNORED
+from workbench.corpus.vocab import IGNORED
 
 Arrays = dict[str, np.ndarray]
 

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.ragged import Ragged
-from workbench.corpus.vocab import PAD_ID, Vocab
+from workbench.corpus.vocab import IGNORED, PAD_ID, Vocab
 from workbench.errors import WorkbenchError, require_at_least
 
-IGNORED = -100  # a target that losses and metrics skip, as in torch and transformers
 _SHORTEST, _DEVIATION, _SHARE_HALVED = 5, 5, 0.05  # of variable windows (Merity et al. 2017)
 
 Ids = Ragged | np.ndarray | Tensor | Sequence[Any]

@@ -17,6 +17,7 @@ from workbench.corpus.tokens import SPECIALS, Tokens, by_frequency
 from workbench.errors import WorkbenchError, require_at_least
 
 UNK_ID, PAD_ID, EOS_ID = range(len(SPECIALS))
+IGNORED = -100  # a target that losses and metrics skip, as in torch and transformers
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from workbench.corpus.examples import Examples
 from workbench.corpus.ragged import offsets_of
+from workbench.corpus.vocab import IGNORED
 from workbench.encoding.pieces import Pieces
 from workbench.encoding.sequences import Columns, Sequences, Slices
 from workbench.encoding.texts import label_ids
@@ -43,7 +44,7 @@ def tag_columns(raw: Examples, pieces: Pieces, sequences: Sequences, classes: li
     columns["word_index"] = on_first_subwords(np.arange(len(ids)) - bounds[:-1].repeat(np.diff(bounds)), -1)
     if classes is not None:
         columns["label_ids"] = on_first_subwords(
-            label_ids(raw.column("tags").flatten(), classes, raw.name).to_numpy(), -100
+            label_ids(raw.column("tags").flatten(), classes, raw.name).to_numpy(), IGNORED
         )
     return columns
 

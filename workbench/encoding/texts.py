@@ -10,6 +10,7 @@ import regex
 from workbench.corpus.examples import Examples
 from workbench.corpus.ragged import Ragged, offsets_of
 from workbench.corpus.tokens import strings
+from workbench.corpus.vocab import IGNORED
 from workbench.encoding.pieces import Frame, Pieces
 from workbench.encoding.sequences import Columns, Sequences, Slices, longest_first
 from workbench.errors import WorkbenchError
@@ -62,4 +63,4 @@ def label_ids(labels: pa.Array, classes: list[str], source: str) -> pa.Array:
     if found.null_count > labels.null_count:
         odd = labels.filter(pc.and_(found.is_null(), labels.is_valid()))[0].as_py()
         raise WorkbenchError(f"{source}: the label {odd!r} is not one of {', '.join(classes[:20])}; correct it")
-    return found.cast(pa.int64()).fill_null(-100)
+    return found.cast(pa.int64()).fill_null(IGNORED)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workbench.batching.stream import IGNORED
 from workbench.batching.windows import Window, check_stride, windows
+from workbench.corpus.vocab import IGNORED
 from workbench.errors import WorkbenchError, notify
 from workbench.evaluation.score import Scored
 from workbench.models.cross_entropy import token_losses

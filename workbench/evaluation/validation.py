@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import nn
 
 from workbench.batching.stream import Ids, as_documents, as_stream
 from workbench.corpus.corpus import Corpus
@@ -21,7 +20,7 @@ from workbench.evaluation.score import Score, Scored, add_up, exp
 from workbench.models.classifier import Ensemble
 from workbench.models.fastai_layout import from_fastai, is_fastai_language_model
 from workbench.models.language_model import LanguageModel
-from workbench.models.text_model import TextModel
+from workbench.models.text_model import TextModel, model_of
 from workbench.models.transformer_task import TransformerTask, load_causal
 from workbench.pretrained import load_pretrained
 from workbench.readers.corpora import tokenize_texts
@@ -113,7 +112,7 @@ def tune_dynamic(
 def _as_module(model: Any) -> Any:
     if isinstance(model, str | os.PathLike):
         return load_causal(os.fspath(model))
-    model = model if isinstance(model, nn.Module) else model.model  # a learner, or a loaded model
+    model = model_of(model)
     return model.net if isinstance(model, TransformerTask) and model.spec.name == "causal" else model
 
 

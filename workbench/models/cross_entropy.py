@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workbench.batching.stream import IGNORED
+from workbench.corpus.vocab import IGNORED
 from workbench.models.products import linear, matmul, outer_sum
 
 _CPU_TILE = (512, 2048)  # rows, words

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from workbench.batching.stream import IGNORED
+from workbench.corpus.vocab import IGNORED
 from workbench.models.cross_entropy import mean_loss
 from workbench.models.encoder import gather_rows
 from workbench.models.logits import DeferredLogits, is_deferred

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,11 @@ class Reading:
     vocab: Vocab
     tokenizer: Tokenizer | None = None  # none after training on plain arrays
     backwards: bool = False
+
+
+def model_of(holder: Any) -> Any:
+    """The model in a learner or a loaded folder, or else the model itself."""
+    return holder if isinstance(holder, nn.Module) else holder.model
 
 
 class TextModel(nn.Module, ABC):

@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError, notify
 from workbench.models.architectures import encoder_name
 from workbench.models.fastai_layout import from_fastai, to_fastai
 from workbench.models.language_model import LanguageModel
-from workbench.models.text_model import Reading, TextModel
+from workbench.models.text_model import Reading, TextModel, model_of
 from workbench.pretrained import FASTAI_MODELS
 from workbench.readers.datasets import fetch
 from workbench.readers.files import read_json
@@ -66,7 +66,7 @@ def export_fastai(model: Any, folder: str | Path, *, overwrite: bool = False) ->
 
     `encoder.pth` is for `load_encoder`. A language model's `lm.pth` and `vocab.pkl` are for `pretrained_fnames`.
     """
-    model = model if isinstance(model, torch.nn.Module) else model.model
+    model = model_of(model)
     if not isinstance(model, TextModel) or encoder_name(model.encoder.shape.encoder) != "lstm":
         raise WorkbenchError("fastai has no model like this one; export a single model whose encoder is the LSTM")
     shape, weights = model.encoder.shape, to_fastai(model)

@@ -22,7 +22,7 @@ from workbench.models.language_model import LanguageModel
 from workbench.models.recurrent_task import RecurrentTask
 from workbench.models.settings import Dropouts, Shape
 from workbench.models.task_spec import TaskSpec
-from workbench.models.text_model import Reading, TextModel
+from workbench.models.text_model import Reading, TextModel, model_of
 from workbench.models.transformer_task import TransformerTask, load_transformer
 from workbench.pretrained import FASTAI_MODELS
 from workbench.saved.loaded import LoadedClassifier, LoadedLanguageModel
@@ -71,7 +71,7 @@ def model_settings(model: Savable) -> dict[str, Any]:
 
 def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
     """The model alone, without a record of its run."""
-    model = learner if isinstance(learner, torch.nn.Module) else learner.model
+    model = model_of(learner)
     if not isinstance(model, Savable):
         raise WorkbenchError(f"save takes the workbench's own models, not a {type(model).__name__}; use learn.save")
     return write_model(model, Path(folder).expanduser(), overwrite, {})

@@ -16,7 +16,7 @@ from workbench.models.recurrent_task import BY_TOKEN, RecurrentTask
 from workbench.models.settings import Dropouts
 from workbench.models.student import Student
 from workbench.models.task_spec import TaskSpec
-from workbench.models.text_model import Reading, TextModel
+from workbench.models.text_model import Reading, TextModel, model_of
 from workbench.models.transformer_task import TransformerTask, load_transformer
 from workbench.pretrained import backward_twin, is_hugging_face
 from workbench.saved.folder import SETTINGS, load
@@ -105,7 +105,7 @@ def new_recurrent(
 
 def _text_model(source: Any, encoder: str | type | None) -> TextModel:
     model = load(os.fspath(source), encoder=encoder).model if isinstance(source, str | os.PathLike) else source
-    model = model if isinstance(model, torch.nn.Module) else model.model
+    model = model_of(model)
     if not isinstance(model, TextModel):
         raise WorkbenchError(
             f"a task starts from one of our models or a Hugging Face model's name, not a {type(model).__name__}"

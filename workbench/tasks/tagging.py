@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.batching.example_batches import Batch
-from workbench.batching.stream import IGNORED
 from workbench.corpus.examples import Examples
+from workbench.corpus.vocab import IGNORED
 from workbench.encoding.tags import word_tags
 from workbench.errors import WorkbenchError
 from workbench.tasks.task import Outputs, Task

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from workbench.batching.blocks import blocks, tokenize_batches
 from workbench.batching.example_batches import Batch
-from workbench.batching.stream import IGNORED
 from workbench.corpus.examples import Examples
+from workbench.corpus.vocab import IGNORED
 from workbench.encoding.encode import encode, masked_examples
 from workbench.encoding.masked import is_from_table
 from workbench.encoding.pieces import HuggingFacePieces, Pieces

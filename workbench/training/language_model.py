@@ -10,7 +10,8 @@ from fastai.data.core import DataLoaders
 from fastcore.foundation import L
 from torch import Tensor, nn
 
-from workbench.batching.stream import IGNORED, cut_rows, on_device
+from workbench.batching.stream import cut_rows, on_device
+from workbench.corpus.vocab import IGNORED
 from workbench.errors import require_at_least
 from workbench.evaluation.lanes import Lanes
 from workbench.models.encoder import rows_of

@@ -9,7 +9,6 @@ import pandas as pd
 from fastai.callback.core import Callback
 from fastai.learner import Metric
 from fastcore.foundation import L
-from torch import nn
 
 from workbench.corpus.corpus import Corpus
 from workbench.corpus.examples import Examples
@@ -18,6 +17,7 @@ from workbench.errors import refuse_settings
 from workbench.evaluation.exactness import Device
 from workbench.models.settings import CLASSIFIER_DROPOUTS, Dropouts
 from workbench.models.student import Student
+from workbench.models.text_model import model_of
 from workbench.pretrained import is_hugging_face
 from workbench.saved.loaded_task import LoadedTask
 from workbench.saved.task_models import new_recurrent, new_transformer
@@ -128,7 +128,7 @@ def task_learner(
         refuse_settings("our encoders", teacher=teacher, layers=layers, hidden=hidden)
         built = new_recurrent(model, spec, train, backward, dropouts or CLASSIFIER_DROPOUTS.scaled(0.3), encoder)
     is_named = isinstance(model, str | os.PathLike)
-    start = os.fspath(model) if is_named else checksum_of(model if isinstance(model, nn.Module) else model.model)
+    start = os.fspath(model) if is_named else checksum_of(model_of(model))
     splits = [encoded_for(built, rows) for rows in (train, valid)]
     dls = example_dataloaders(
         splits[0], splits[1], built.spec, batch_size=batch_size, max_tokens=max_tokens, seed=seed, device=device

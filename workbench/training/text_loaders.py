@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from workbench.batching.padding import pad
-from workbench.batching.stream import IGNORED, TextReader, as_stream, variable_edges, windows_between
+from workbench.batching.stream import TextReader, as_stream, variable_edges, windows_between
 from workbench.corpus import cache
 from workbench.corpus.labels import SEPARATOR
 from workbench.corpus.ragged import Ragged
-from workbench.corpus.vocab import Vocab
+from workbench.corpus.vocab import IGNORED, Vocab
 from workbench.errors import WorkbenchError
 from workbench.models.class_loss import ClassLoss
 from workbench.models.loss import LanguageLoss
