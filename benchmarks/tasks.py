@@ -11,7 +11,7 @@ import workbench as wb
 
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SQUAD = "distilbert/distilbert-base-cased-distilled-squad"
-BERT, GPT2 = "google-bert/bert-base-uncased", "distilbert/distilgpt2"
+BERT, DISTILBERT, GPT2 = "google-bert/bert-base-uncased", "distilbert/distilbert-base-uncased", "distilbert/distilgpt2"
 SMALL = {"layers": 2, "hidden": 192, "max_length": 64}  # for new transformers
 
 
@@ -47,46 +47,63 @@ def squad(data: Path) -> None:
     show("SQuAD 1.1 dev", partial(wb.load_task(SQUAD, "span").evaluate, data / "squad/dev-v1.1.json.gz"))
 
 
+def task_files(data: Path) -> dict[str, tuple[wb.Examples, wb.Examples]]:
+    """Each task's training and held-out examples."""
+    return {
+        "classification": wb.read_glue(data / "glue/SST-2/dev.tsv").split(0.3),
+        "regression": wb.read_glue(data / "stsb/stsb-en-dev.csv").split(0.2),
+        "tagging": (
+            wb.read_conll(data / "wnut17/wnut17train.conll"),
+            wb.read_conll(data / "wnut17/emerging.dev.conll"),
+        ),
+        "choice": (wb.read_race(data / "race/train-sample.jsonl.gz"), wb.read_race(data / "race/dev.jsonl.gz")),
+        "span": wb.read_squad(data / "squad/dev-v1.1.json.gz").split(0.1),
+    }
+
+
+def train_each(model: Any, data: Path, options: dict[str, dict[str, Any]], most_scored: int | None = None) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        for name, (train, test) in task_files(data).items():
+            settings, test = wb.TaskTraining(**options[name]), test.sample(most_scored or len(test))
+            show(name, partial(wb.train_task, model, train, Path(out, name), settings, test=test))
+
+
 def learners(data: Path) -> None:
     """On the two WikiText-2 language models of `trec-cpu`, which is run first unless `runs/trec-cpu` has them."""
-    lm, stsb = Path("runs/trec-cpu/lm"), wb.read_glue(data / "stsb/stsb-en-dev.csv")
+    lm = Path("runs/trec-cpu/lm")
     if not lm.with_name("classifier").joinpath("settings.json").exists():
         wb.reproduce("trec-cpu", wb.Output(lm.parent, resume=True), data=data)
-    squad, sst = wb.read_squad(data / "squad/dev-v1.1.json.gz"), wb.read_glue(data / "glue/SST-2/dev.tsv")
-    runs = {
-        "classification, SST-2": (*sst.split(0.3), {"epochs": 5}),
-        "regression, STS-B": (*stsb.split(0.2), {}),
-        "tagging, WNUT-17": (
-            *(wb.read_conll(data / "wnut17" / name) for name in ("wnut17train.conll", "emerging.dev.conll")),
-            {"epochs": 4},
-        ),
-        "choice, RACE": (
-            *(wb.read_race(data / "race" / name) for name in ("train-sample.jsonl.gz", "dev.jsonl.gz")),
-            {"epochs": 1, "max_length": 32},
-        ),
-        "span, SQuAD 1.1": (*squad.split(0.1), {"epochs": 1}),
+    epochs = {"classification": 5, "regression": 3, "tagging": 4, "choice": 1, "span": 1}
+    options = {name: {"epochs": count} for name, count in epochs.items()}
+    train_each(lm, data, options | {"choice": {"epochs": 1, "max_length": 32}})
+
+
+def distilbert(data: Path) -> None:
+    """The same tasks on DistilBERT."""
+    short = {"epochs": 1, "batch_size": 16, "lr": 1e-4}
+    options = {
+        "classification": short | {"epochs": 2},
+        "regression": short,
+        "tagging": short | {"limit": 2000},
+        "choice": short | {"limit": 1200, "max_length": 32},
+        "span": short | {"limit": 800, "batch_size": 8},
     }
-    with tempfile.TemporaryDirectory() as out:
-        for name, (train, test, options) in runs.items():
-            show(
-                name,
-                partial(wb.train_task, lm, train, Path(out, name), wb.TaskTraining(**options), test=test),
-            )
+    train_each(DISTILBERT, data, options, most_scored=600)
 
 
 def pretraining(data: Path) -> None:
-    train, test = wb.read_imdb(data / "imdb/train.csv.bz2").sample(840).split(40 / 840)
+    train, test = wb.read_imdb(data / "imdb/train.csv.bz2").sample(13_000).split(3 / 130)
     with tempfile.TemporaryDirectory() as out:
-        settings = wb.TaskTraining(**SMALL, epochs=1, lr=7e-4)
+        settings = wb.TaskTraining(**SMALL | {"hidden": 96}, epochs=1, lr=1e-3, batch_size=64)
         show("pretraining", partial(wb.train_task, BERT, train, out, settings, task="pretraining", test=test))
 
 
 def distillation(data: Path) -> None:
-    train, test = wb.read_imdb(data / "imdb/train.csv.bz2").sample(2200).split(1 / 11)
+    train, test = wb.read_imdb(data / "imdb/train.csv.bz2").sample(7000).split(1 / 7)
     with tempfile.TemporaryDirectory() as out:
-        settings = wb.TaskTraining(**SMALL, teacher=SST2, epochs=1, lr=2e-3, limit=1000)
+        settings = wb.TaskTraining(**SMALL, teacher=SST2, epochs=1, lr=1e-3, limit=2000)
         show("general distillation", partial(wb.train_task, SST2, train, Path(out, "g"), settings, task="distillation"))
-        settings = wb.TaskTraining(teacher=SST2, epochs=2, lr=1e-3, max_length=64)
+        settings = wb.TaskTraining(teacher=SST2, epochs=1, lr=1e-3, max_length=64)
         show("task distillation", partial(wb.train_task, Path(out, "g"), train, Path(out, "t"), settings, test=test))
 
 
@@ -100,4 +117,7 @@ def causal(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    main({part.__name__: part for part in (sst2, squad, learners, pretraining, distillation, causal)}, __doc__)
+    main(
+        {part.__name__: part for part in (sst2, squad, learners, distilbert, pretraining, distillation, causal)},
+        __doc__,
+    )

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -174,10 +175,30 @@ def test_a_student_is_distilled_in_general_and_then_for_the_task(teacher, bert, 
     assert transformers.AutoConfig.from_pretrained(tmp_path / "t").num_hidden_layers == 1
 
 
+def test_a_student_keeps_its_tokens_apart_however_far_the_teachers_states_are_from_zero(bert, reviews, tmp_path):
+    net = transformers.AutoModel.from_pretrained(bert)
+    with torch.no_grad():
+        net.encoder.layer[-1].output.LayerNorm.bias.normal_(0, 5)
+    net.save_pretrained(shutil.copytree(bert, tmp_path / "shifted"))
+    learners = [
+        wb.task_learner(
+            bert, reviews, reviews[:9], task="distillation", teacher=name, layers=1, hidden=16, device="cpu"
+        )
+        for name in (bert, tmp_path / "shifted")
+    ]
+    before, shifted = (learn.validate()[1] for learn in learners)
+    assert shifted == pytest.approx(before, rel=0.02)
+    learn = learners[1]
+    learn.fit(2, 5e-3)
+    ids, mask, segments = learn.dls.valid.one_batch()[:3]
+    states = learn.model.eval().outputs_of(ids, mask, segments).last_hidden_state[mask > 0]
+    assert states.std(0).mean() > 0.5 and learn.validate()[1] < 0.9 * before
+
+
 def test_a_copy_of_the_teacher_is_at_no_distance_whatever_the_padding(bert, reviews):
     learn = wb.task_learner(bert, reviews[:9], reviews[:9], task="distillation", teacher=bert, device="cpu")
     with torch.no_grad():
-        learn.model.projection.weight.copy_(torch.eye(32)), learn.model.projection.bias.zero_()
+        learn.model.projection.weight.copy_(torch.eye(32)), learn.model.means.zero_()
     assert learn.validate()[1] == pytest.approx(0, abs=1e-9)
 
 

@@ -17,6 +17,8 @@ class Student(TransformerTask):
     general distillation, every pass gives the distances alone. It is saved as the plain model inside it.
     """
 
+    means: Tensor  # [the teacher's layers and its embeddings, size]
+
     def __init__(self, model: TransformerTask, teacher: TransformerTask) -> None:
         super().__init__(model.net, model.tokenizer, model.spec)
         own, other = self.net.config, teacher.net.config
@@ -25,7 +27,11 @@ class Student(TransformerTask):
         if own.num_attention_heads != other.num_attention_heads or own.num_hidden_layers > other.num_hidden_layers:
             sizes = f"{other.num_attention_heads} attention heads and at most its {other.num_hidden_layers} layers"
             raise WorkbenchError(f"the student needs the teacher's {sizes}; make it with layers and hidden")
-        self.projection = nn.Linear(own.hidden_size, other.hidden_size)
+        # The student starts by predicting the teacher's mean states. If it had to learn them, the quickest way would
+        # be to give every token the same state, and it does not recover from that.
+        self.projection = nn.Linear(own.hidden_size, other.hidden_size, bias=False)
+        nn.init.zeros_(self.projection.weight)
+        self.register_buffer("means", torch.zeros(other.num_hidden_layers + 1, other.hidden_size), persistent=False)
         self._teacher = [teacher.eval().requires_grad_(False)]  # in a list, it is neither trained nor saved
         for net in (self.net, teacher.net):
             net.set_attn_implementation("eager")  # the others do not return the attention
@@ -40,6 +46,11 @@ class Student(TransformerTask):
     @property
     def teacher(self) -> TransformerTask:
         return self._teacher[0]
+
+    @torch.no_grad()
+    def measure_means(self, ids: Tensor, mask: Tensor, segments: Tensor) -> None:
+        states = self.teacher.to(ids.device).outputs_of(ids, mask, segments, output_hidden_states=True).hidden_states
+        self.means.copy_(torch.stack([layer[mask.flatten(0, -2) > 0].mean(0) for layer in states]))
 
     def forward(self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor | None = None) -> Any:
         is_general = self.spec.name == "distillation"
@@ -61,11 +72,11 @@ class Student(TransformerTask):
         total = torch.zeros_like(lengths)
         for depth, states in enumerate(own.hidden_states):
             matching = depth * n_wanted // n_own
-            errors = (self.projection(states).float() - wanted.hidden_states[matching].float()).square().mean(2)
+            predicted = self.projection(states).float() + self.means[matching]
+            errors = (predicted - wanted.hidden_states[matching].float()).square().mean(2)
             if depth:  # [sequences, heads, queries, keys]; padded keys have no weight on either side
-                errors = errors + (
-                    own.attentions[depth - 1].float() - wanted.attentions[matching - 1].float()
-                ).square().sum(3).mean(1)
+                gaps = own.attentions[depth - 1].float() - wanted.attentions[matching - 1].float()
+                errors = errors + gaps.square().sum(3).mean(1) / lengths[:, None]
             total = total + (errors * mask).sum(1) / lengths
         return total
 

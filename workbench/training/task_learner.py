@@ -134,6 +134,8 @@ def task_learner(
         splits[0], splits[1], built.spec, batch_size=batch_size, max_tokens=max_tokens, seed=seed, device=device
     )
 
+    if isinstance(built, Student):
+        built.measure_means(*dls.train.new().one_batch()[:3])  # the whole batch, so that every rank has the same
     chosen = task_of(built.spec)
     options.setdefault("loss_func", TaskLoss(chosen, label_smoothing))
     options.setdefault("metrics", Headline(chosen))
