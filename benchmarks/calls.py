@@ -138,12 +138,15 @@ def reading(folder: Path, size: int) -> Calls:
 def models(folder: Path, size: int) -> Calls:
     """At the `tiny` shape, where a call's own work shows most."""
     train, valid = (corpus := wb.read_imdb(folder / "reviews.csv")).split()
-    pretraining = wb.Pretraining(preset="tiny", max_vocab=5000)
-    yield Call("pretrain", partial(wb.pretrain, train, valid, folder / "lm", pretraining))
+    wiki, pretraining = wb.read_splits(folder / "wiki"), wb.Pretraining(preset="tiny", max_vocab=5000)
+    yield Call("pretrain", partial(wb.pretrain, wiki.train, wiki.valid, folder / "first", pretraining))
+    first = wb.load(folder / "first")
+    yield Call("finetune", partial(wb.finetune, first, train, valid, folder / "lm", wb.Finetuning(max_vocab=5000)))
     lm, settings = wb.load(folder / "lm"), wb.Classifying(epochs=1, unfreezing="none", baselines=False)
-    yield Call("finetune", partial(wb.finetune, lm, train, valid, folder / "finetuned"))
     yield Call("classify", partial(wb.classify, lm, train, valid, folder / "classifier", settings))
-    yield Call("cross_validate, two folds", partial(wb.cross_validate, lm, corpus, folder / "folds", settings, folds=2))
+    yield Call(
+        "cross_validate, two folds", partial(wb.cross_validate, first, corpus, folder / "folds", settings, folds=2)
+    )
     classifier, text = wb.load(folder / "classifier"), " ".join(" ".join(corpus.texts.to_pylist()).split()[: size // 2])
     yield Call("lm_dataloaders and lm_learner", lambda: wb.lm_learner(wb.lm_dataloaders(train, valid), preset="tiny"))
     yield Call(
@@ -159,7 +162,7 @@ def models(folder: Path, size: int) -> Calls:
     yield Call("validate per document", partial(lm.validate, valid, per_document=True))
     yield Call("validate with the cache", partial(lm.validate, valid, cache=wb.ContinuousCache()))
     few, dynamic = lm.vocab.encode(valid).flat[: 2 * size], wb.DynamicEvaluation(train=lm.vocab.encode(train))
-    yield Call("validate dynamically, 2 tokens a review", partial(lm.validate, few, dynamic=dynamic))
+    yield Call("validate dynamically, 2 tokens a review", partial(wb.validate, lm, few, dynamic=dynamic))
     yield Call("tune_cache", partial(wb.tune_cache, lm, valid))
     yield Call("tune_dynamic, 2 tokens a review", partial(wb.tune_dynamic, lm, few, dynamic))
     yield Call("generate, a token a review", partial(lm.generate, "The", size))

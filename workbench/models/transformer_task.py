@@ -48,7 +48,9 @@ class TransformerTask(nn.Module):
     def forward(self, ids: Tensor, mask: Tensor, segments: Tensor, positions: Tensor | None = None) -> Any:
         """For pretraining, the word logits at `positions` only, and the next-sentence logits if the model has them."""
         if self._has_plain_head:
-            outputs, head = self.net.base_model(input_ids=ids, use_cache=False)[0], self.net.get_output_embeddings()
+            # Padding is on the right, where no real token looks. Without any mask, transformers prints a warning.
+            outputs = self.net.base_model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)[0]
+            head = self.net.get_output_embeddings()
             return DeferredLogits.of(outputs, outputs, head.weight, _bias_of(head))
         if positions is None:
             return self.logits_of(self.outputs_of(ids, mask, segments), mask)
