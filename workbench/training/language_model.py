@@ -104,7 +104,10 @@ class LanguageLearner(TextLearner):
         self._has_gradients = False
         if not self._may_replay:
             return super()._find_loss()
-        self._whole_pass = self._whole_pass or WholePass(self.model, self.loss_func)
+        known = self._whole_pass
+        if known is None or known.model is not self.model or known.loss_func is not self.loss_func:
+            self._whole_pass = WholePass(self.model, self.loss_func)
+        assert self._whole_pass is not None
         if (conditions := self._whole_pass.conditions()) is None:
             return super()._find_loss()
         penalties = [each for each in self.cbs if type(each) is ActivationPenalty and each.run]
