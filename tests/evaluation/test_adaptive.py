@@ -60,3 +60,16 @@ def test_the_searches_lower_the_loss(make_model, random_ids):
     assert wb.validate(model, ids, cache=cache).loss < wb.validate(model, ids, cache=wb.ContinuousCache()).loss < plain
     assert wb.validate(model, ids, dynamic=dynamic).loss < wb.validate(model, ids, dynamic=start).loss < plain
     assert wb.validate(model, ids, dynamic=start, cache=cache).loss < wb.validate(model, ids, dynamic=start).loss
+
+
+def test_a_search_is_made_for_the_settings_that_are_given(make_model, random_ids):
+    model, ids = make_model(), np.tile(random_ids(20), 5)
+    cache = wb.tune_cache(model, ids, 100, theta=0.01)
+    losses = {
+        step / 100: wb.validate(model, ids, cache=wb.ContinuousCache(window=100, theta=0.01, weight=step / 100)).loss
+        for step in range(51)
+    }
+    assert (cache.theta, cache.weight) == (0.01, min(losses, key=losses.get))
+    assert wb.tune_cache(model, ids, 100, weight=0.123).weight == 0.123
+    start = wb.DynamicEvaluation(train=random_ids(900), rate=1e-6)
+    assert wb.tune_dynamic(model, ids, start, keep=["rate"]).rate == 1e-6 < wb.tune_dynamic(model, ids, start).rate

@@ -1,6 +1,5 @@
 """Settings for the continuous cache and dynamic evaluation: those given are kept, and the rest are searched for."""
 
-from dataclasses import replace
 from typing import Any
 
 from workbench.corpus.corpus import Corpus
@@ -15,7 +14,7 @@ def choose_cache(lm: Any, given: dict[str, Any], valid: Corpus | None, device: D
     start = ContinuousCache(**given)
     if valid is None or given.keys() >= {"theta", "weight"}:
         return start
-    return replace(tune_cache(lm, valid, start.window, device=device), **given)
+    return tune_cache(lm, valid, **given, device=device)
 
 
 def choose_dynamic(
@@ -25,4 +24,4 @@ def choose_dynamic(
     start = DynamicEvaluation(train=lm.vocab.encode(train), **given)
     if valid is None or given.keys() >= {"rate", "decay"}:
         return start
-    return replace(tune_dynamic(lm, valid, start, device=device, **search), **given)
+    return tune_dynamic(lm, valid, start, keep=given, device=device, **search)

@@ -37,15 +37,16 @@ def cached_losses(parts: Parts, cache: ContinuousCache) -> Scored:
         yield _mixed(losses, from_cache[0], cache.weight), targets
 
 
-def best_cache(parts: Parts, window: int) -> ContinuousCache:
-    """The best of a grid of settings, from one pass of the model."""
-    cache = ContinuousCache(window=window)
+def best_cache(parts: Parts, window: int, theta: float | None, weight: float | None) -> ContinuousCache:
+    """The best of a grid over the settings that are `None`, from one pass of the model."""
+    thetas, weights = _THETAS if theta is None else (theta,), _WEIGHTS if weight is None else (weight,)
+    cache = ContinuousCache(window=window, weight=weights[0])
     totals: Tensor | float = 0.0
-    for from_cache, losses, _ in _cache_probabilities(parts, window, _THETAS):
-        sums = [_mixed(losses, from_cache, weight).sum(1, dtype=torch.float64) for weight in _WEIGHTS]
+    for from_cache, losses, _ in _cache_probabilities(parts, window, thetas):
+        sums = [_mixed(losses, from_cache, share).sum(1, dtype=torch.float64) for share in weights]
         totals = totals + torch.stack(sums)
-    weight, theta = divmod(int(torch.as_tensor(totals).argmin()), len(_THETAS))
-    return replace(cache, theta=_THETAS[theta], weight=_WEIGHTS[weight])
+    row, column = divmod(int(torch.as_tensor(totals).argmin()), len(thetas))
+    return replace(cache, theta=thetas[column], weight=weights[row])
 
 
 def _mixed(losses: Tensor, from_cache: Tensor, weight: float) -> Tensor:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -81,7 +81,7 @@ def dynamic_parts(
 
 
 def best_dynamic(
-    model: LanguageModel, stream: np.ndarray, start: DynamicEvaluation, backwards: bool
+    model: LanguageModel, stream: np.ndarray, start: DynamicEvaluation, backwards: bool, keep: Container[str]
 ) -> DynamicEvaluation:
     """Move the rate, then the decay, by a constant factor for as long as the loss falls."""
     rms = rms_gradients(model, start, backwards)
@@ -93,6 +93,8 @@ def best_dynamic(
 
     best, best_loss = start, loss_of(start)
     for name, factor in [("rate", 2.0), ("decay", 4.0)]:
+        if name in keep:
+            continue
         before = best
         for step in (factor, 1 / factor):
             for _ in range(8):

@@ -1,6 +1,7 @@
 """Exact perplexity for any language model: the calls that users make."""
 
 import os
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -93,20 +94,23 @@ def validate(
     return replace(_with_text(score, corpus), keeps_text=corpus.keeps_text, targets_are_characters=is_characters)
 
 
-def tune_cache(model: Any, ids: Ids | Corpus, window: int = 3785, *, device: Device = None) -> ContinuousCache:
-    """The cache settings with the lowest loss on `ids`, which should be the validation split."""
+def tune_cache(model: Any, ids: Ids | Corpus, window: int = 3785, *, theta: float | None = None, weight: float | None = None, device: Device = None) -> ContinuousCache:
+    """The cache settings with the lowest loss on `ids`, which should be the validation split. Given ones stay."""
     model, stream, _ = _prepare_for_tuning(model, ids)
     with scoring(model, device):
-        return best_cache(recurrent.stream_parts(model, stream, _DEFAULT_BPTT, None), window)
+        return best_cache(recurrent.stream_parts(model, stream, _DEFAULT_BPTT, None), window, theta, weight)
 
 
 def tune_dynamic(
-    model: Any, ids: Ids | Corpus, start: DynamicEvaluation, n_tokens: int = 20_000, *, device: Device = None
+    model: Any, ids: Ids | Corpus, start: DynamicEvaluation, n_tokens: int = 20_000, *, keep: Container[str] = (), device: Device = None
 ) -> DynamicEvaluation:
-    """`start` with a better rate and decay, judged on the first `n_tokens` of the validation split `ids`."""
+    """`start` with a better rate and decay, judged on the first `n_tokens` of the validation split `ids`.
+
+    `keep` names the one that is to stay as it is.
+    """
     model, stream, backwards = _prepare_for_tuning(model, ids)
     with scoring(model, device):
-        return best_dynamic(model, stream[:n_tokens], start, backwards)
+        return best_dynamic(model, stream[:n_tokens], start, backwards, keep)
 
 
 def _as_module(model: Any) -> Any:
