@@ -94,7 +94,15 @@ def validate(
     return replace(_with_text(score, corpus), keeps_text=corpus.keeps_text, targets_are_characters=is_characters)
 
 
-def tune_cache(model: Any, ids: Ids | Corpus, window: int = 3785, *, theta: float | None = None, weight: float | None = None, device: Device = None) -> ContinuousCache:
+def tune_cache(
+    model: Any,
+    ids: Ids | Corpus,
+    window: int = 3785,
+    *,
+    theta: float | None = None,
+    weight: float | None = None,
+    device: Device = None,
+) -> ContinuousCache:
     """The cache settings with the lowest loss on `ids`, which should be the validation split. Given ones stay."""
     model, stream, _ = _prepare_for_tuning(model, ids)
     with scoring(model, device):
@@ -102,7 +110,13 @@ def tune_cache(model: Any, ids: Ids | Corpus, window: int = 3785, *, theta: floa
 
 
 def tune_dynamic(
-    model: Any, ids: Ids | Corpus, start: DynamicEvaluation, n_tokens: int = 20_000, *, keep: Container[str] = (), device: Device = None
+    model: Any,
+    ids: Ids | Corpus,
+    start: DynamicEvaluation,
+    n_tokens: int = 20_000,
+    *,
+    keep: Container[str] = (),
+    device: Device = None,
 ) -> DynamicEvaluation:
     """`start` with a better rate and decay, judged on the first `n_tokens` of the validation split `ids`.
 
