@@ -147,7 +147,7 @@ def models(folder: Path, size: int) -> Calls:
     yield Call(
         "cross_validate, two folds", partial(wb.cross_validate, first, corpus, folder / "folds", settings, folds=2)
     )
-    classifier, text = wb.load(folder / "classifier"), " ".join(" ".join(corpus.texts.to_pylist()).split()[: size // 2])
+    classifier, text = wb.load(folder / "classifier"), " ".join(" ".join(corpus.texts.to_pylist()).split()[: size // 4])
     yield Call("lm_dataloaders and lm_learner", lambda: wb.lm_learner(wb.lm_dataloaders(train, valid), preset="tiny"))
     yield Call(
         "classifier_dataloaders and classifier_learner",
@@ -166,8 +166,8 @@ def models(folder: Path, size: int) -> Calls:
     yield Call("tune_cache", partial(wb.tune_cache, lm, valid))
     yield Call("tune_dynamic, 2 tokens a review", partial(wb.tune_dynamic, lm, few, dynamic))
     yield Call("generate, a token a review", partial(lm.generate, "The", size))
-    yield Call("surprise, a word for 2 reviews", partial(wb.surprise, lm, text))
-    yield Call("explain, a word for 2 reviews", partial(wb.explain, classifier, text))
+    yield Call("surprise, a word for 4 reviews", partial(wb.surprise, lm, text))
+    yield Call("explain, a word for 4 reviews", partial(wb.explain, classifier, text))
     yield Call("predict", partial(classifier.predict, corpus))
     yield Call("evaluate", partial(classifier.evaluate, corpus))
     yield Call("ensemble and predict", lambda: wb.ensemble(classifier, classifier).predict(corpus))
