@@ -33,6 +33,14 @@ def test_documents_end_with_the_end_token_unless_switched_off(make_hf_tokenizer)
         assert block["input_ids"].tolist() == [3, 4, 3]
 
 
+def test_the_columns_are_the_tokenizers_own_whatever_an_earlier_call_set(bert_tokenizer, reviews):
+    texts = [*reviews.texts[:20].to_pylist(), "", "a [SEP] b", " caf\u00e9\n"]
+    expected = bert_tokenizer(texts)
+    bert_tokenizer(texts, truncation=True, padding="max_length", max_length=5)
+    (batch,) = wb.tokenize_batches(texts, bert_tokenizer, add_eos=False)
+    assert {name: [row.tolist() for row in column] for name, column in batch.items()} == dict(expected)
+
+
 @pytest.mark.parametrize(("add_eos", "expected"), [(True, [[2, 3, 4], [2, 3]]), (False, [[3, 4], [3]])])
 def test_a_boundary_that_comes_first_is_the_token_that_is_switched_off(add_eos, expected):
     (batch,) = wb.tokenize_batches(["a b", "a"], wb.FastaiWords(), add_eos=add_eos, vocab=wb.Vocab("ab"))

@@ -79,12 +79,24 @@ def _batches(texts: Iterable[str], tokenizer: Any, size: int, add_eos: bool, voc
             words = slice(1, None) if tokenizer.eos_first else slice(-1)
             yield {"input_ids": ids if add_eos else Ragged.from_rows(row[words] for row in ids)}
         elif hasattr(tokenizer, "eos_token_id"):
-            columns = {name: _ragged(rows) for name, rows in tokenizer(batch, verbose=False).items()}
-            end_id = tokenizer.eos_token_id if add_eos else None
+            columns, end_id = _hugging_face_columns(batch, tokenizer), tokenizer.eos_token_id if add_eos else None
             already_ends = tokenizer("")["input_ids"][-1:] == [end_id]
             yield columns if end_id is None or already_ends else _with_end_token(columns, end_id)
         else:
             yield {"input_ids": _ragged([tokenizer(text) for text in batch])}
+
+
+def _hugging_face_columns(texts: list[str], tokenizer: Any) -> Batch:
+    """What `tokenizer(texts)` gives, without the character offsets and the lists that the call would make."""
+    names = [*tokenizer("")]  # a call also clears the padding and truncation that an earlier one left in the backend
+    if not hasattr(tokenizer, "backend_tokenizer") or {*names} - {"input_ids", "token_type_ids", "attention_mask"}:
+        return {name: _ragged(rows) for name, rows in tokenizer(texts, verbose=False).items()}
+    encodings = tokenizer.backend_tokenizer.encode_batch_fast(texts)
+    ids = _ragged([each.ids for each in encodings])
+    columns = {"input_ids": ids, "attention_mask": Ragged(np.ones_like(ids.flat), ids.offsets)}
+    return {
+        name: columns[name] if name in columns else _ragged([each.type_ids for each in encodings]) for name in names
+    }
 
 
 def _with_end_token(columns: Batch, end_id: int) -> Batch:

@@ -65,10 +65,10 @@ def _cache_probabilities(parts: Parts, window: int, thetas: Sequence[float]) -> 
             rows, seen = slice(start, start + _ROWS), slice(max(0, start - window), start + _ROWS)
             likeness = linear(keys[rows], keys[seen])  # [rows, seen]
             n_earlier = start - seen.start
-            everything = torch.ones_like(likeness, dtype=torch.bool)
-            is_outside = ~everything.tril_(n_earlier - 1).triu_(n_earlier - window)
-            is_match = words[rows, None] == words[seen]
-            attention = ((theta * likeness).masked_fill_(is_outside, -torch.inf).softmax(1) for theta in thetas)
-            found.append(torch.stack([weights.mul_(is_match).sum(1) for weights in attention]))
+            barred = torch.full_like(likeness, -torch.inf)
+            barred = barred.triu(n_earlier).add_(barred.tril_(n_earlier - window - 1))  # 0 within each row's window
+            matches = (words[rows, None] == words[seen]).to(likeness.dtype)
+            attention = (barred.add(likeness, alpha=theta).softmax(1) for theta in thetas)
+            found.append(torch.stack([weights.mul_(matches).sum(1) for weights in attention]))
         yield torch.cat(found, dim=1), losses, targets
         past_outputs, past_targets = keys[-window:], words[-window:]

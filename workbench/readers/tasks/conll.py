@@ -59,12 +59,13 @@ def read_conll(path: str | Path, *, word: int = 0, tag: int = -1, encoding: str 
 
 
 def _is_comment(line: str) -> bool:
-    return re.match(r"# \S+ =|# (newdoc|newpar)\b", line) is not None
+    return line.startswith("#") and re.match(r"# \S+ =|# (newdoc|newpar)\b", line) is not None
 
 
-def _fields(line: str) -> list[str]:
+def _fields(line: str) -> tuple[str, ...]:
+    """A tuple, which the garbage collector stops tracking. With a list a line, its passes outgrow the reading."""
     fields = [field.strip(" ") for field in line.strip(" \t").split("\t" if "\t" in line.strip() else " ")]
-    return [] if fields[0] == "-DOCSTART-" or not line.strip() else [field for field in fields if field]
+    return () if fields[0] == "-DOCSTART-" or not line.strip() else tuple(filter(None, fields))
 
 
 def _as_bio(tags: list[str]) -> list[str]:
