@@ -40,7 +40,7 @@ class AdversarialTraining(Callback):
             return
         learn, self._moves = self.learn, self._worst_moves()
         set_random_states(self._random, self.dls.device)  # the same dropout masks
-        with learn.autocast():
+        with learn.own_autocast():
             loss = learn.loss_func(learn.training_model(*learn.xb), *learn.yb)
         scale = learn.loss_grad.detach() / learn.loss.detach().clamp(min=1e-30)  # whatever the first loss was scaled by
         (loss * scale).backward()

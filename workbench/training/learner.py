@@ -228,14 +228,14 @@ class TextLearner(Learner):
         first = self.start.batch if self.training and self.epoch == self.start.epoch else 0
         for index, batch in enumerate(self.dl.batches(first) if isinstance(self.dl, Loader) else self.dl, first):
             self.n_steps += self.training and not hasattr(self, "lr_finder")
-            with self.autocast(self.training and not self._grab_cbs(MixedPrecision)):
+            with self.own_autocast(self.training and not self._grab_cbs(MixedPrecision)):
                 self.one_batch(index, batch)
             if self.training and self.may_wait:
                 self.check_finite()
             if index % _STEPS_BETWEEN_RELEASES == 0:
                 release_unused()
 
-    def autocast(self, enabled: bool = True) -> AbstractContextManager[None]:
+    def own_autocast(self, enabled: bool = True) -> AbstractContextManager[None]:
         return torch.autocast(self.dls.device.type, torch.bfloat16, enabled and self.precision == "bfloat16")
 
     @property
@@ -262,5 +262,5 @@ class TextLearner(Learner):
                 self.loss_grad = self.loss_grad * self.dl.loss_weight(self.iter)
             if isinstance(self.opt, FusedOptimizer):
                 self.opt.matrix_dtype = getattr(torch, self.precision)
-            with self.autocast(False):
+            with self.own_autocast(False):
                 self._do_grad_opt()
