@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from workbench.models.text_model import model_of
 from workbench.runs.record import n_parameters, refuse_to_replace_a_run, write_record
 from workbench.saved import folder as model_folder
 
@@ -13,7 +14,7 @@ def save(learner: Any, folder: str | Path, *, overwrite: bool = False) -> Path:
     Under torchrun, every rank calls this and the first one writes.
     """
     refuse_to_replace_a_record(Path(folder).expanduser(), overwrite)
-    written, model = model_folder.save(learner, folder, overwrite=overwrite), getattr(learner, "model", learner)
+    written, model = model_folder.save(learner, folder, overwrite=overwrite), model_of(learner)
     if hasattr(learner, "history"):
         write_record(written, **learner.history.facts(rescore=True))
     else:
